@@ -1,0 +1,1 @@
+"""The anglecam-scale command."""

@@ -1,0 +1,1 @@
+"""Photo bytes to pixels. Imports neither Ray, DuckDB nor Polars."""

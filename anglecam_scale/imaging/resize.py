@@ -1,0 +1,20 @@
+"""The two model inputs. Both squash the whole photo to a square."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[np.uint8]
+
+MEASURE_PX = 224
+SCREEN_PX = 112
+
+
+def for_measuring(photo: Pixels) -> Pixels:
+    """The authors' resize. Antialiasing it would move the published model by about 2°."""
+    return np.asarray(cv2.resize(photo, (MEASURE_PX, MEASURE_PX), interpolation=cv2.INTER_LINEAR))
+
+
+def for_screening(photo: Pixels) -> Pixels:
+    """Averaged down, so that a small copy and its original look alike."""
+    return np.asarray(cv2.resize(photo, (SCREEN_PX, SCREEN_PX), interpolation=cv2.INTER_AREA))

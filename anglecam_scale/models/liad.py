@@ -1,0 +1,12 @@
+"""The grid on which a leaf inclination angle distribution (LIAD) is given."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Both ends included, so 2.143° apart, as in the published model.
+NODES_DEG = np.linspace(0.0, 90.0, 43)
+
+
+def mean_angle(liad: NDArray[np.floating]) -> NDArray[np.float64]:
+    """The probability-weighted mean, in degrees, over the last axis."""
+    return liad.astype(np.float64) @ NODES_DEG

@@ -1,0 +1,1 @@
+"""Rendered plants with exact leaf angles."""

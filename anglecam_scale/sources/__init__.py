@@ -1,0 +1,1 @@
+"""Where photos come from. Every source yields the same catalogue columns."""

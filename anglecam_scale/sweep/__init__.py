@@ -1,0 +1,1 @@
+"""The pipeline: catalogue, fetch, screen, measure, commit."""
