@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw, ImageOps
 
 
 def contact_sheet(
-    photos: Sequence[Path], captions: Sequence[str], columns: int = 4, cell_px: int = 400
+    photos: Sequence[Path], captions: Sequence[str], columns: int = 3, cell_px: int = 366
 ) -> Image.Image:
     """The photos in reading order, upright, each with its caption in the corner."""
     rows = -(-len(photos) // columns)
@@ -17,6 +17,6 @@ def contact_sheet(
         with Image.open(path) as photo:
             upright = ImageOps.exif_transpose(photo).convert("RGB")
         corner = (index % columns * cell_px, index // columns * cell_px)
-        sheet.paste(ImageOps.pad(upright, (cell_px - 4, cell_px - 4)), corner)
+        sheet.paste(ImageOps.contain(upright, (cell_px - 4, cell_px - 4)), corner)
         pen.text(corner, caption, "yellow", font_size=22, stroke_width=3, stroke_fill="black")
     return sheet
