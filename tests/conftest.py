@@ -1,0 +1,40 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from anglecam_scale.sources import database
+from anglecam_scale.sources.selection import Selection
+from anglecam_scale.sources.source import Request
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    """Tests never touch the user's own cache."""
+    folder = os.environ.get("ANGLECAM_TEST_CACHE") or tmp_path_factory.mktemp("cache")
+    os.environ["ANGLECAM_CACHE"] = str(folder)
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = os.environ.get("ANGLECAM_DATA")
+    if folder and Path(folder).is_dir():
+        return Path(folder).absolute()
+    reason = "ANGLECAM_DATA does not name the folder of real photos and recorded replies"
+    return pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
+
+
+@pytest.fixture
+def make_request(tmp_path_factory):
+    def make(api_url=None, warn=lambda _: None, **selection):
+        scratch = tmp_path_factory.mktemp("scratch")
+        db = database.connect(scratch)
+        return Request(Selection(**selection), db, scratch, api_url, warn=warn)
+
+    return make
