@@ -1,0 +1,165 @@
+"""Leaves set on a skeleton at chosen inclinations."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from anglecam_scale.scenes import assets
+from anglecam_scale.scenes.camera import Camera
+from anglecam_scale.scenes.meshes import Material, Mesh, along_curves, straight, tubes
+from anglecam_scale.scenes.skeletons import grow
+from anglecam_scale.scenes.species import Species
+from anglecam_scale.scenes.vectors import UP, Array, heading, unit
+
+
+@dataclass(frozen=True)
+class Plant:
+    species: Species
+    blade_length: float
+    blades: int  # before those out of sight are dropped
+    mean_angle_deg: float  # aimed at; the truth is measured on the finished blades
+    concentration: float  # of the beta distribution of inclinations: the sum of its parameters
+
+
+def plant_meshes(
+    rng: Generator, plant: Plant, camera: Camera, ground_z: float, offset: Array | None = None
+) -> list[Mesh]:
+    """Blades first, then stalks and wood. With an offset it is a bystander, and not measured."""
+    species, size = plant.species, plant.blade_length
+    spacing = species.internode * species.reach * size
+    nodes = int(rng.integers(25, 50) if species.shape == "needle" else rng.integers(3, 10))
+    nodes = int(np.clip((0.25 if species.kind == "potted" else 0.55) / spacing, 2, nodes))
+    per_shoot = nodes * species.leaves_per_node
+    count = max(1, round(plant.blades / per_shoot / len(species.leaflets)))
+    skeleton = grow(rng, species.kind, count, nodes * spacing, ground_z)
+    shift = np.zeros(3) if offset is None else offset
+    if offset is None and species.kind in ("tree", "shrub", "vine"):  # photographers aim at leaves
+        x, _, z = skeleton.shoots[:, 1:].mean(axis=(0, 1)) + rng.normal(0, 0.05, 3)
+        shift = np.array([-x, 0, -max(z, 0)])
+    shoots = skeleton.shoots + shift
+
+    node, rank = np.divmod(np.arange(per_shoot), species.leaves_per_node)
+    crowding = rng.uniform(0.4, 1)  # towards the tip
+    joints, onward = along_curves(shoots, (((node + 1) / nodes) ** crowding)[None])
+    turn = node * species.divergence + rank * 2 * np.pi / species.leaves_per_node
+    turn = turn + rng.normal(0, 0.3, (count, per_shoot))
+    level = unit(np.cross(onward, UP) + rng.normal(0, 0.15, (count, 1, 3)))
+    outward = level * np.cos(turn)[..., None] + np.cross(level, onward) * np.sin(turn)[..., None]
+    outward = unit(outward + rng.uniform(0.2, 0.9) * onward).reshape(-1, 3)
+    joints = joints.reshape(-1, 3)
+    if species.kind == "vine":
+        outward[:, 1] -= 0.6
+
+    place, depth = camera.project(joints)
+    margin = 1.25 + 2 * size * species.reach
+    kept = (np.abs(place).max(axis=1) < margin) & (depth > 0.4 * camera.distance + size)
+    kept &= (joints[:, 2] > ground_z) & (rng.random(len(joints)) < 0.93)
+    kept[np.cumsum(kept) * len(species.leaflets) > 1.3 * plant.blades] = False
+    # Near leaves are drawn first, so that those they hide are never shaded.
+    order = np.flatnonzero(kept)[np.argsort(depth[kept])]
+
+    meshes = []
+    if len(order):
+        vigour = rng.normal(size=count)[order // per_shoot]
+        meshes = _leaves(rng, plant, joints[order], outward[order], vigour, offset is None)
+    bark = Material(assets.bark(str(rng.choice(assets.BARKS))))
+    tint = rng.uniform(0.15, 0.9) * rng.uniform(0.85, 1.15, 3)
+    soft = species.kind in ("herb", "grass", "potted")
+    twig_radius = np.clip(size * rng.uniform(0.008, 0.02), 0.0007, 0.005)
+    for curves, radius in [*skeleton.wood, (skeleton.shoots[:400], twig_radius)]:
+        thick = radius > 0.012
+        radii = radius * np.linspace(1.2, 0.6, 6 if len(curves) < 40 else 3)[None]
+        points = tubes(curves + shift, radii, sides=8 if thick else 3)
+        if soft:
+            meshes.append(Mesh(points, species.colour * (1.3, 0.9, 0.8), Material(infrared=0.2)))
+        else:
+            meshes.append(Mesh(points, tint, bark, repeats=(1, 10)))
+    return meshes
+
+
+def _leaves(
+    rng: Generator, plant: Plant, joints: Array, outward: Array, vigour: Array, measured: bool
+) -> list[Mesh]:
+    species, count = plant.species, len(joints)
+    azimuth = np.arctan2(outward[:, 1], outward[:, 0]) + rng.normal(0, 0.3, count)
+    midribs, normals = _orient(rng, plant, azimuth)
+    sizes = plant.blade_length * np.exp(rng.normal(0, 0.17, count) + 0.1 * vigour)
+    stalks = unit(outward + midribs + 0.5 * UP) * (species.petiole * sizes)[:, None]
+    bases = joints + stalks
+    axis_ends = bases + midribs * (sizes * (species.reach - 1))[:, None]
+
+    distance, turn, share = (column[None, :, None] for column in species.leaflets.T)
+    sideways = np.cross(midribs, normals)
+    origins = bases[:, None] + midribs[:, None] * distance * sizes[:, None, None]
+    pointing = midribs[:, None] * np.cos(turn) + sideways[:, None] * np.sin(turn)
+    facing = np.broadcast_to(normals[:, None], pointing.shape)
+    if len(species.leaflets) > 1:  # leaflets sag out of the leaf's plane, each in its own way
+        sag = rng.uniform(-0.1, 0.35) * min(1, plant.mean_angle_deg / 35)
+        facing = unit(facing + sag * pointing + rng.normal(0, 0.12, pointing.shape))
+    facing = facing.reshape(-1, 3)
+    lengths = (sizes[:, None, None] * share).ravel()
+    points = _blades(rng, plant, facing, pointing.reshape(-1, 3)) * lengths[:, None, None, None]
+
+    youth = (0.7 * vigour + rng.normal(0, 0.7, count))[:, None] * (1.3, 0.9, 0.4)
+    colours = species.colour * np.exp(species.colour_scatter * youth)
+    colours[rng.random(count) < rng.uniform(-0.03, 0.04)] *= (2.2, 1.0, 0.6)  # dying leaves
+    colours = np.repeat(4.6 * colours, len(species.leaflets), axis=0)  # the texture is mid grey
+    points += origins.reshape(-1, 1, 1, 3)
+    meshes = [Mesh(points, colours, species.material, measured=measured)]
+    if measured and plant.blade_length * (species.petiole + species.reach - 1) > 0.02:
+        curves = np.stack([joints, bases - 0.3 * stalks, bases + 0.2 * midribs * sizes[:, None]], 1)
+        if species.reach > 1:
+            curves = np.concatenate([straight(joints, bases), straight(bases, axis_ends)])
+        radii = np.full((1, 2 if count > 150 else 4), 0.009 * plant.blade_length)
+        colour = species.colour * (rng.uniform(1, 2.5), 1.1, 0.8)
+        meshes.append(
+            Mesh(tubes(curves, radii), colour, Material(infrared=0.2), casts_shadow=False)
+        )
+    return meshes
+
+
+def _orient(rng: Generator, plant: Plant, azimuth: Array) -> tuple[Array, Array]:
+    """Midribs and normals of leaves that start level, heading along `azimuth`, and then tilt."""
+    count, mean = len(azimuth), plant.mean_angle_deg / 90
+    tilt = np.pi / 2 * rng.beta(mean * plant.concentration, (1 - mean) * plant.concentration, count)
+    erect = rng.random(count) < plant.species.erect_share
+    downhill = heading(azimuth + np.pi * erect + rng.normal(0, plant.species.roll_scatter, count))
+    # Leaves turn to the light, which tends to come from where the photographer stands.
+    light = heading(rng.normal(-np.pi / 2, 1.2)) * rng.uniform(0, 1.2)
+    downhill = unit(downhill + light)
+    cos, sin = np.cos(tilt)[:, None], np.sin(tilt)[:, None]
+    level = heading(azimuth)
+    sloping = np.sum(level * downhill, axis=1, keepdims=True)
+    return level + sloping * ((cos - 1) * downhill - sin * UP), cos * UP + sin * downhill
+
+
+def _blades(rng: Generator, plant: Plant, normals: Array, midribs: Array) -> Array:
+    """Curved blades of length 1 that start at the origin; finer grids for larger ones."""
+    species, size = plant.species, plant.blade_length
+    rows, columns = (
+        (7, 5) if size > 0.16 else (5, 3) if size > 0.085 else (3, 3) if size > 0.04 else (2, 2)
+    )
+    if species.shape == "strap":
+        columns = min(columns, 3)
+    count = len(normals)
+    along = np.linspace(0, 1, rows)[:, None]
+    across = np.linspace(-0.5, 0.5, columns) * species.width
+
+    def each(mean: float, deviation: float) -> Array:
+        return rng.normal(mean, deviation, (count, 1, 1))
+
+    # A curled blade cannot be level or upright all over, so the extremes need flatter blades.
+    curl = np.clip(min(plant.mean_angle_deg, 95 - plant.mean_angle_deg) / 28, 0.3, 1)
+    crease = np.abs(across) if size < 0.16 else np.hypot(across, 0.1 * species.width)
+    height = curl * (
+        each(species.bend, 0.3) * along * (1 - along) / 2
+        + each(species.fold, 0.15) * crease
+        + each(0, 0.45) * across * (along - 0.5)
+        + rng.normal(0, species.ripple, (count, rows, columns)) * 1.5 * np.abs(across)
+    )
+    sideways = unit(np.cross(midribs, normals))
+    x = across * each(1, 0.08) + each(0, 0.15) * along * (1 - along)
+    local = np.stack(np.broadcast_arrays(x, along, height), axis=-1).reshape(count, -1, 3)
+    frames = np.stack([sideways, np.cross(normals, sideways), normals], axis=1)
+    return (local @ frames).reshape(count, rows, columns, 3)

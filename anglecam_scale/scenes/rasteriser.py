@@ -1,0 +1,145 @@
+"""Draws meshes with OpenGL. Mesa's software EGL is enough; no display or GPU is needed."""
+
+import weakref
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import moderngl
+import numpy as np
+
+from anglecam_scale.errors import UnavailableError
+from anglecam_scale.scenes.camera import Camera
+from anglecam_scale.scenes.lighting import Lighting, openness, sky_seen
+from anglecam_scale.scenes.meshes import Mesh
+from anglecam_scale.scenes.vectors import Array, unit
+
+_SHADERS = Path(__file__).parent / "shaders"
+_SHADOW_PX = 320
+_SHADOW_BOX = np.array([1.3, 1.3, 6.0])  # half sides, across and along the sun's rays
+_SMOOTH = np.zeros((1, 1, 2), np.float32)
+_SHADING_LAYOUT = (
+    "3f 2f 3f 3f 4f 1f",
+    "in_point",
+    "in_uv",
+    "in_normal",
+    "in_along",
+    "in_colour",
+    "in_blade",
+)
+_SHADOW_LAYOUT = "3f 2f 44x", "in_point", "in_uv"
+_uploaded: dict[int, moderngl.Texture] = {}
+
+
+@dataclass(frozen=True)
+class Frame:
+    radiance: Array  # linear RGB
+    distance: Array  # from the camera; 0 where nothing was drawn
+    blade: Array  # index of the measured blade plus one; 0 elsewhere
+
+
+@cache
+def _programs() -> tuple[moderngl.Context, moderngl.Program, moderngl.Program]:
+    try:
+        gl = moderngl.create_context(standalone=True, backend="egl")  # type: ignore[arg-type]
+    except Exception as error:  # moderngl raises nothing narrower
+        raise UnavailableError(
+            f"Rendering needs OpenGL through EGL ({error}).\n"
+            "On Debian or Ubuntu, install libegl1 and libgl1-mesa-dri."
+        ) from error
+    gl.enable(moderngl.DEPTH_TEST)
+    vertex = (_SHADERS / "mesh.vert").read_text()
+    shading = gl.program(vertex, (_SHADERS / "shading.frag").read_text())
+    from_sun = vertex.replace("\n", "\n#define SHADOW_PASS\n", 1)
+    return gl, shading, gl.program(from_sun, (_SHADERS / "shadow.frag").read_text())
+
+
+def rasterise(meshes: list[Mesh], camera: Camera, lighting: Lighting) -> Frame:
+    gl, shading, shadow = _programs()
+    size = camera.width_px, camera.height_px
+    voxels = openness(meshes, lighting)
+    sideways = unit(np.cross(lighting.sun_direction, [0.3, 0.1, 0.01]))
+    sun_axes = np.stack(
+        [sideways, np.cross(lighting.sun_direction, sideways), -lighting.sun_direction]
+    )
+    view = {"axes": camera.axes, "eye": camera.position, "zoom": camera.zoom}
+    for program in (shading, shadow):
+        _set(program, vars(lighting) | view | {"sun_axes": sun_axes / _SHADOW_BOX[:, None]})
+    _set(shading, {"albedo": 0, "slopes": 1, "shadows": 2})
+
+    with ExitStack() as cleanup:
+
+        def own(resource: Any) -> Any:
+            cleanup.callback(resource.release)
+            return resource
+
+        uploads = []
+        for mesh in meshes:
+            albedo = _albedo(gl, mesh.material.texture)
+            vertices = own(gl.buffer(_vertices(mesh, sky_seen(voxels, mesh.centres))))
+            uploads.append((mesh, albedo, vertices, own(gl.buffer(_triangles(mesh)))))
+
+        shadows = own(gl.depth_texture((_SHADOW_PX, _SHADOW_PX)))
+        shadows.compare_func, shadows.filter = "", (moderngl.NEAREST, moderngl.NEAREST)
+        own(gl.framebuffer(depth_attachment=shadows)).use()
+        gl.clear()
+        for mesh, albedo, vertices, triangles in uploads:
+            if mesh.casts_shadow and not lighting.night:
+                albedo.use(0)
+                own(gl.vertex_array(shadow, [(vertices, *_SHADOW_LAYOUT)], triangles)).render()
+
+        colour, blade = (own(gl.texture(size, channels, dtype="f4")) for channels in (4, 1))
+        own(gl.framebuffer([colour, blade], own(gl.depth_renderbuffer(size)))).use()
+        gl.clear()
+        shadows.use(2)
+        for mesh, albedo, vertices, triangles in uploads:
+            slopes = _SMOOTH if mesh.material.slopes is None else mesh.material.slopes
+            relief = own(gl.texture(slopes.shape[1::-1], 2, slopes, dtype="f4"))
+            relief.filter = moderngl.NEAREST, moderngl.NEAREST
+            relief.use(1)
+            albedo.use(0)
+            _set(shading, {k: v for k, v in vars(mesh.material).items() if isinstance(v, float)})
+            own(gl.vertex_array(shading, [(vertices, *_SHADING_LAYOUT)], triangles)).render()
+        pixels = np.frombuffer(colour.read(), np.float32).reshape(*size[::-1], 4)
+        numbers = np.frombuffer(blade.read(), np.float32).reshape(size[::-1])
+    return Frame(pixels[..., :3].copy(), pixels[..., 3].copy(), numbers.astype(np.int32))
+
+
+def _albedo(gl: moderngl.Context, pixels: Array) -> moderngl.Texture:
+    """Uploaded once and released with its array, since most textures serve many scenes."""
+    key = id(pixels)
+    if key not in _uploaded:
+        texture = _uploaded[key] = gl.texture(pixels.shape[1::-1], 4, np.ascontiguousarray(pixels))
+        texture.build_mipmaps(max_level=3)
+        texture.filter = moderngl.LINEAR_MIPMAP_NEAREST, moderngl.LINEAR
+        weakref.finalize(pixels, lambda: _uploaded.pop(key).release())
+    return _uploaded[key]
+
+
+def _set(program: moderngl.Program, values: dict[str, Any]) -> None:
+    """Sets those of the values that the program has a uniform for."""
+    for name, value in values.items():
+        if name in program:
+            program[name] = tuple(value.ravel()) if isinstance(value, np.ndarray) else value
+
+
+def _vertices(mesh: Mesh, sky: Array) -> Array:
+    grids, rows, columns = mesh.points.shape[:3]
+    vertices = np.empty((grids, rows, columns, 16), np.float32)
+    vertices[..., :3] = mesh.points
+    vertices[..., 3] = np.linspace(0, mesh.repeats[0], columns)
+    vertices[..., 4] = np.linspace(0, mesh.repeats[1], rows)[:, None]
+    vertices[..., 5:8] = unit(mesh.normals)
+    vertices[..., 8:11] = unit(mesh.along)
+    vertices[..., 11:14] = mesh.colours.reshape(-1, 1, 1, 3)
+    vertices[..., 14] = sky[:, None, None]
+    vertices[..., 15] = mesh.measured * np.arange(1, grids + 1)[:, None, None]
+    return vertices
+
+
+def _triangles(mesh: Mesh) -> Array:
+    grids, rows, columns = mesh.points.shape[:3]
+    corners = np.arange(grids * rows * columns).reshape(grids, rows, columns)[:, :-1, :-1, None]
+    return (corners + np.array([0, 1, columns, 1, columns + 1, columns])).astype(np.int32)

@@ -1,0 +1,73 @@
+"""Rendered photos, labelled by why a screen should keep or reject them."""
+
+import csv
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.random import Generator
+
+from anglecam_scale.scenes.scene import Scene, Shot, random_shot, render
+from anglecam_scale.scenes.sensor import jpeg
+from anglecam_scale.scenes.vectors import pick
+
+LEVEL_DEG = 20
+TILTED_DEG = 35
+ENOUGH_LEAVES = 10
+
+# Share of the set, range of pitch, framing.
+_AIMS = {
+    "usable": (0.47, (-LEVEL_DEG, LEVEL_DEG), "foliage"),
+    "looking_down": (0.15, (-88, -TILTED_DEG), "foliage"),
+    "looking_up": (0.09, (TILTED_DEG, 85), "foliage"),
+    "doubtful": (0.08, (-TILTED_DEG, TILTED_DEG), "foliage"),
+    "too_far": (0.07, (-15, LEVEL_DEG), "far"),
+    "too_few_leaves": (0.08, (-LEVEL_DEG, LEVEL_DEG), "close"),
+    "not_foliage": (0.06, (-60, 30), "bare"),
+}
+_STREAM = 1  # keeps these scenes apart from other sets with the same seed
+
+
+def label(scene: Scene) -> str:
+    """From what the finished scene shows, which is not always what was aimed at."""
+    truth, pitch = scene.truth, scene.shot.pitch_deg
+    if not np.isfinite(truth.angle_map_deg).any():
+        return "not_foliage"
+    if abs(pitch) >= TILTED_DEG:
+        return "looking_down" if pitch < 0 else "looking_up"
+    if len(truth.lengths) < ENOUGH_LEAVES * 0.7:
+        return "too_few_leaves"
+    if truth.distinct_leaves < ENOUGH_LEAVES:
+        return "too_far" if np.median(truth.lengths) < 0.02 else "doubtful"
+    return "usable" if abs(pitch) <= LEVEL_DEG else "doubtful"
+
+
+def aim(rng: Generator, shot: Shot, wanted: str) -> Shot:
+    """The shot with a pitch and framing that usually earn the wanted label."""
+    _, pitches, framing = _AIMS[wanted]
+    pitch = rng.uniform(*pitches)
+    if wanted == "doubtful":
+        pitch = np.sign(pitch) * rng.uniform(LEVEL_DEG, TILTED_DEG)
+    return replace(shot, pitch_deg=float(pitch), framing=framing)
+
+
+def write_screen_set(folder: Path, count: int, seed: int) -> None:
+    """Writes `count` JPEGs of 320 px and truth.csv."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "truth.csv").open("w", newline="") as file:
+        table = csv.writer(file, lineterminator="\n")
+        table.writerow(
+            ["filename", "label", "pitch_deg", "roll_deg", "mean_angle_deg", "modality", "kind"]
+        )
+        for index in range(count):
+            rng = np.random.default_rng([_STREAM, seed, index])
+            wanted = pick(rng, {name: share for name, (share, *_) in _AIMS.items()})
+            shot = aim(rng, random_shot(rng, 0), wanted)
+            scene = render(rng, shot, 320)
+            name = f"{index:05d}.jpg"
+            (folder / name).write_bytes(jpeg(scene.photo, int(rng.integers(70, 96))))
+            angles = shot.pitch_deg, shot.roll_deg, scene.truth.mean_angle_deg
+            cells = ["" if np.isnan(angle) else f"{angle:.2f}" for angle in angles]
+            table.writerow(
+                [name, label(scene), *cells, "night" if shot.night else "colour", shot.species.kind]
+            )
