@@ -1,0 +1,88 @@
+"""Bytes to upright 8-bit RGB, whatever the format. Every failure is a PhotoError."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import pillow_heif
+from PIL import Image, UnidentifiedImageError
+
+from anglecam_scale.imaging import exif
+from anglecam_scale.imaging.resize import SCREEN_PX, Pixels, for_measuring, for_screening
+from anglecam_scale.reasons import Failure, PhotoError
+
+# Naming them keeps a stranger's file from Pillow's other readers, one of which runs Ghostscript.
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "HEIF")
+MAX_PIXELS = 160_000_000
+MIN_SIDE_PX = 32
+
+pillow_heif.register_heif_opener(thumbnails=False)
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS decides
+
+
+@dataclass(frozen=True)
+class Decoded:
+    pixels: Pixels
+    longer_side_px: int
+    capture: exif.Capture
+
+
+def preview(data: bytes) -> Decoded:
+    """The screen's input. A JPEG is decoded at a fraction of its size, which is far quicker."""
+    with _opened(data) as image:
+        longer_side_px = max(image.size)
+        image.draft("RGB", (SCREEN_PX, SCREEN_PX))
+        return Decoded(for_screening(_upright(image)), longer_side_px, exif.capture(image))
+
+
+def full(data: bytes) -> Decoded:
+    """The angle model's input. Every pixel is decoded, since a scaled decode moves its answer."""
+    with _opened(data) as image:
+        return Decoded(for_measuring(_upright(image)), max(image.size), exif.capture(image))
+
+
+@contextmanager
+def _opened(data: bytes) -> Iterator[Image.Image]:
+    if not data:
+        raise PhotoError(Failure.EMPTY, "the file has no bytes")
+    try:
+        with Image.open(io.BytesIO(data), formats=FORMATS) as image:
+            size = f"{image.width}×{image.height} px"
+            if image.width * image.height > MAX_PIXELS:
+                raise PhotoError(Failure.TOO_LARGE, f"{size} is over {MAX_PIXELS:,} pixels")
+            if min(image.size) < MIN_SIDE_PX:
+                raise PhotoError(Failure.TOO_SMALL, f"{size} has a side under {MIN_SIDE_PX} px")
+            yield image
+    except PhotoError:
+        raise
+    except UnidentifiedImageError:
+        raise PhotoError(Failure.NOT_AN_IMAGE, f"not {', '.join(FORMATS)}") from None
+    except (Image.DecompressionBombError, MemoryError) as error:
+        raise PhotoError(Failure.TOO_LARGE, str(error)) from None
+    except Exception as error:  # on damaged files the decoders raise a dozen different types
+        raise PhotoError(Failure.TRUNCATED, f"cut short or damaged: {error}") from None
+
+
+def _upright(image: Image.Image) -> Pixels:
+    image.load()  # a TIFF is turned while it loads, and loses its orientation tag
+    turn = exif.turn(image)
+    if image.mode.startswith(("I", "F")):
+        image = _to_8_bits(image)
+    if image.has_transparency_data:
+        # Whatever is stored under a transparent pixel is not part of the picture.
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    if image.mode != "RGB":
+        image = image.convert("RGB")
+    return np.asarray(image if turn is None else image.transpose(turn))
+
+
+def _to_8_bits(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips deep grey images to white."""
+    values = np.nan_to_num(np.asarray(image, np.float32))
+    # Sensors store 8 to 16 bits in these files, and floats may run from 0 to 1.
+    white = next((top for top in (1, 255, 4095, 65535) if values.max() <= top), values.max())
+    return Image.fromarray(np.rint(values.clip(0) * (255 / white)).astype(np.uint8))
