@@ -57,6 +57,8 @@ class Request:
     api_url: str | None = None
     say: Callable[[str], None] = lambda _: None  # replaces the line of progress
     warn: Callable[[str], None] = lambda _: None  # stays in the summary
+    dry_run: bool = False  # nothing may be created on a server
+    photo_base_url: str | None = None  # a mirror of the open-data bucket
 
 
 class Source(ABC):

@@ -1,0 +1,59 @@
+"""What a photo's URL says. Functions that take SQL text give SQL expressions."""
+
+import re
+
+BUCKET = "inaturalist-open-data"
+BUCKET_URL = f"https://{BUCKET}.s3.amazonaws.com"
+
+_S3 = r"s3(?:[.-]us-east-1)?\.amazonaws\.com"
+_BUCKET_ROOT = rf"(?:https?://(?:{BUCKET}\.{_S3}|{_S3}/{BUCKET})|s3://{BUCKET})"
+_STATIC_ROOT = r"https?://static\.inaturalist\.org"
+_INAT_PHOTO = (
+    rf"(?i)^(?:{_BUCKET_ROOT}|{_STATIC_ROOT})/photos/(\d+)/"
+    r"(?:original|large|medium|small|thumb|square)(\.\w*)?(?:[?#].*)?$"
+)
+
+
+def has_sizes(url: str) -> str:
+    """Whether it is a photo on either of iNaturalist's hosts."""
+    return f"regexp_matches({url}, '{_INAT_PHOTO}')"
+
+
+def in_bucket(url: str) -> str:
+    """Whether it is in the open-data bucket, which holds only openly licensed photos."""
+    return f"regexp_matches({url}, '(?i)^{_BUCKET_ROOT}/')"
+
+
+def photo_id(url: str) -> str:
+    return f"""CASE WHEN {has_sizes(url)} THEN regexp_extract({url}, '{_INAT_PHOTO}', 1)
+        ELSE 'url-' || left(md5(regexp_replace({url}, '(?i)^https?://', '')), 20) END"""
+
+
+def uri(url: str, open_licence: str = "false") -> str:
+    """An iNaturalist photo at size medium; any other URL as it is.
+
+    Old records list open photos on the static host, which has since handed them to the bucket.
+    """
+    root = f"""CASE WHEN {in_bucket(url)} OR ({open_licence}) THEN '{BUCKET_URL}'
+        ELSE 'https://static.inaturalist.org' END"""
+    key = rf"regexp_replace({url}, '{_INAT_PHOTO}', '/photos/\1/medium\2')"
+    return f"CASE WHEN {has_sizes(url)} THEN {root} || {key} ELSE {url} END"
+
+
+def columns(url: str, open_licence: str = "false") -> str:
+    """`photo_id`, `uri` and `has_sizes`, for a SELECT list."""
+    return (
+        f"{photo_id(url)} AS photo_id, {uri(url, open_licence)} AS uri, "
+        f"{has_sizes(url)} AS has_sizes"
+    )
+
+
+def mirror_root(mirror: str) -> str:
+    return mirror.rstrip("/").removesuffix("/photos")
+
+
+def sized(uri: str, size: str, mirror: str | None = None) -> str:
+    """Where to get one size of a photo. A mirror stands in for the bucket alone."""
+    if mirror and uri.startswith(f"{BUCKET_URL}/"):
+        uri = mirror_root(mirror) + uri.removeprefix(BUCKET_URL)
+    return re.sub(r"(?<=/)medium(?=(\.\w*)?$)", size, uri)

@@ -1,0 +1,108 @@
+"""Plant names: their bare form, the selected ones, and photos that carry several."""
+
+import difflib
+import re
+import uuid
+from collections.abc import Iterable, Sequence
+
+from duckdb import DuckDBPyRelation
+
+from anglecam_scale.errors import UsageError
+from anglecam_scale.sources.database import literal
+
+RANKS = ("family", "genus", "species")
+INFRASPECIFIC_MARKS = "subsp|ssp|subvar|var|forma|fo|f|nothosubsp"
+
+_BINOMIAL = (
+    r"^(?:×\s*|x\s+)?(\p{Lu}[\p{Ll}-]+)\s+(?:\(\p{Lu}\p{Ll}+\)\s+)?"
+    r"(?:×\s*|[xX]\s+)?(\p{Ll}[\p{Ll}-]+)(?:[\s,(]|$)"
+)
+# Words that stand where an epithet would: qualifiers, ranks and the particles of authors' names.
+_NO_EPITHET = (
+    r"^\S+\s+(?:sp|spp|spec|species|indet|cf|aff|hybrid|cv|sect|section|subg|subgenus|complex"
+    r"|de|del|du|la|le|van|von|der|ex|et)(?:\s|$)"
+)
+_HYBRID_FORMULA = r"^\p{Lu}\S+\s+\p{Ll}\S+\s(?:.*\s)?(?:×|[xX]\s)"
+
+
+def unique_name(prefix: str) -> str:
+    """For a table or view, as several sources share one connection."""
+    return f"{prefix}_{uuid.uuid4().hex}"
+
+
+def binomial(name: str) -> str:
+    """SQL for the genus and epithet in the SQL text `name`. Null unless it names one species.
+
+    The sign of a named hybrid goes, because only some sources write it.
+    """
+    name = f"trim({name})"
+    return f"""CASE WHEN regexp_matches({name}, '{_BINOMIAL}')
+        AND NOT regexp_matches({name}, '{_NO_EPITHET}|{_HYBRID_FORMULA}')
+        THEN regexp_replace({name}, '(?s){_BINOMIAL}.*', '\\1 \\2') END"""
+
+
+def settle_shared_photos(records: DuckDBPyRelation) -> DuckDBPyRelation:
+    """Where a photo's observations name different plants, blank that rank and those below it.
+
+    Call it before any filter by taxon, which would hide the other name.
+    """
+    ranks = [rank for rank in RANKS if rank in records.columns]
+    if not ranks:
+        return records
+    rows, disputes = unique_name("rows"), unique_name("disputes")
+    first_disputed = " ".join(
+        f"WHEN min({rank}) <> max({rank}) THEN {level}" for level, rank in enumerate(ranks)
+    )
+    # Counting hashes is far cheaper than keeping names for every photo. A collision only adds
+    # a photo to those that are looked at.
+    records.query(
+        rows,
+        f"""SELECT photo_id, CASE {first_disputed} END AS level FROM {rows}
+        WHERE hash(photo_id) IN (SELECT hash(photo_id) FROM {rows} GROUP BY 1 HAVING count(*) > 1)
+        GROUP BY photo_id HAVING level IS NOT NULL""",
+    ).create(disputes)
+    settled = ", ".join(
+        f"CASE WHEN d.level <= {level} THEN NULL ELSE r.{rank} END AS {rank}"
+        for level, rank in enumerate(ranks)
+    )
+    return records.query(
+        rows, f"SELECT r.* REPLACE ({settled}) FROM {rows} r LEFT JOIN {disputes} d USING(photo_id)"
+    )
+
+
+def mark_taxa(records: DuckDBPyRelation, names: Sequence[str]) -> DuckDBPyRelation:
+    """Replace `lineage`, the list of a row's names at every rank, with `in_taxa`."""
+    selected = "true"
+    if names:
+        known = records.select("unnest(lineage) AS name").filter("name IS NOT NULL").distinct()
+        found = spellings(names, [name for (name,) in known.fetchall()])
+        selected = f"coalesce(list_has_any(lineage, [{', '.join(map(literal, found))}]), false)"
+    return records.select(f"* EXCLUDE (lineage), {selected} AS in_taxa")
+
+
+def spellings(names: Sequence[str], known_names: Sequence[str]) -> list[str]:
+    """The known names that `names` stand for. One that stands for none is an error."""
+    wanted = {name_key(name): name for name in names}
+    found = [known for known in known_names if name_key(known) in wanted]
+    if missing := wanted.keys() - set(map(name_key, found)):
+        raise unknown_taxon(wanted[min(missing)], known_names)
+    return found
+
+
+_MARK = re.compile(rf"×|(?:^|(?<=\s))(?:x|{INFRASPECIFIC_MARKS})\.?(?=\s)")
+
+
+def name_key(name: str) -> str:
+    """What is left of a name without case, spacing, hybrid signs and marks of rank."""
+    return " ".join(_MARK.sub(" ", name.casefold().replace("_", " ")).split())
+
+
+def unknown_taxon(name: str, known_names: Iterable[str]) -> UsageError:
+    known = {other.casefold(): other for other in known_names if other}
+    close = [known[key] for key in difflib.get_close_matches(name.casefold(), known, cutoff=0.75)]
+    advice = (
+        f"Did you mean {' or '.join(close)}?"
+        if close
+        else "Give a scientific name that the source uses, or leave --taxon out for all plants."
+    )
+    return UsageError(f"This source has no plant taxon named '{name}'. {advice}")
