@@ -1,0 +1,38 @@
+"""From what a user typed to a path on a disk or an fsspec filesystem."""
+
+import os
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import fsspec
+from fsspec.core import split_protocol
+
+S3_PROTOCOLS = ("s3", "s3a")
+
+
+def local_path(location: str) -> Path | None:
+    """None for a URL of anything but a disk."""
+    protocol, rest = split_protocol(location)
+    if protocol in ("file", "local"):
+        # Browsers and pathlib percent-encode these URLs, and fsspec does not.
+        return Path(rest if os.path.lexists(rest) else unquote(rest))
+    return None if protocol and protocol.isalnum() else Path(location)
+
+
+def endpoint_options(url: str) -> dict[str, Any]:
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    return {"endpoint_url": endpoint} if endpoint and is_s3(url) else {}
+
+
+def is_s3(url: str) -> bool:
+    return split_protocol(url)[0] in S3_PROTOCOLS
+
+
+def filesystem(url: str, **options: Any) -> fsspec.AbstractFileSystem:
+    """Unlike `fsspec.url_to_fs`, it reads no chain of filesystems into a name with `::`."""
+    kind = fsspec.get_filesystem_class(split_protocol(url)[0])
+    if is_s3(url):
+        # Reading in parallel ranges costs an extra request, and can mix two versions of an object.
+        return kind(use_listings_cache=False, max_concurrency=1, **options)
+    return kind(use_listings_cache=False, **kind._get_kwargs_from_urls(url), **options)
