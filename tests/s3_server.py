@@ -24,7 +24,8 @@ _buckets = {}
 
 
 @functools.cache
-def _endpoint():
+def start():
+    """The endpoint of this process's one server."""
     from moto.server import create_backend_app
     from werkzeug.serving import make_server
 
@@ -50,7 +51,7 @@ def _endpoint():
 
 @pytest.fixture
 def s3(monkeypatch):
-    endpoint, name = _endpoint(), f"bucket-{uuid.uuid4().hex[:12]}"
+    endpoint, name = start(), f"bucket-{uuid.uuid4().hex[:12]}"
     env = {
         "AWS_ENDPOINT_URL": endpoint,
         "AWS_ACCESS_KEY_ID": "testing",

@@ -136,6 +136,12 @@ class _Connection(BaseHTTPRequestHandler):
             self.wfile.write(body)
 
 
+def in_turn(*replies):
+    """A handler that gives these replies in order, and then the last for ever."""
+    remaining = iter(replies)
+    return lambda _: next(remaining, replies[-1])
+
+
 @contextmanager
 def serve(handler, tls=None):
     """Yields the running `Server`. An exception in the handler is raised when the block ends."""

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import requests
-from servers import Raw, Reply, serve
+from servers import Raw, Reply, in_turn, serve
 
 from anglecam_scale.errors import UnavailableError, UsageError
 from anglecam_scale.fetching import session as http
@@ -17,11 +17,6 @@ BODY = random.Random(0).randbytes(100_000)
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
     monkeypatch.setattr(http, "BACKOFF_S", 0.001)
-
-
-def in_turn(*replies):
-    remaining = iter(replies)
-    return lambda _: next(remaining, replies[-1])
 
 
 def ranged(body, etag='"a"', at_most=None, obeys_if_range=True):

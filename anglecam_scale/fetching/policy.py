@@ -1,0 +1,62 @@
+"""What a sweep may fetch, and how hard it may press each host."""
+
+import re
+from dataclasses import dataclass
+
+from urllib3.util import Url, parse_url
+
+OPEN_DATA_BUCKET = "inaturalist-open-data"
+OPEN_DATA_HOST = f"{OPEN_DATA_BUCKET}.s3.amazonaws.com"
+STATIC_HOST = "static.inaturalist.org"
+BULK_CONNECTIONS = 64
+STATIC_CONNECTIONS = 2
+DEFAULT_PORTS = {"http": 80, "https": 443}
+
+_HTTP = re.compile(r"\s*https?:", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class FetchPolicy:
+    named_hosts: frozenset[str] = frozenset()  # the user's sources and mirrors, by `host_of`
+    allow_private_hosts: bool = False
+    deadline_s: float = 30
+    max_bytes: int = 100_000_000
+    connections_per_host: int = 8
+
+    def is_bulk(self, host: str) -> bool:
+        """Whether any number of processes may fetch from it at once."""
+        # Naming the static host does not lift its limits: the penalty is a permanent block.
+        return host in ("", OPEN_DATA_HOST) or (host in self.named_hosts and host != STATIC_HOST)
+
+    def connections(self, host: str) -> int:
+        if host == STATIC_HOST:
+            return min(STATIC_CONNECTIONS, self.connections_per_host)
+        is_object_store = "://" in host
+        return (
+            BULK_CONNECTIONS if is_object_store or self.is_bulk(host) else self.connections_per_host
+        )
+
+
+def host_of(uri: str) -> str:
+    """Lower-case host[:port] without the default port; "" unless `uri` is a valid http(s) URL."""
+    try:
+        return host_of_url(parse_http(uri)) if is_http(uri) else ""
+    except ValueError:
+        return ""
+
+
+def is_http(uri: str) -> bool:
+    return _HTTP.match(uri) is not None
+
+
+def parse_http(uri: str) -> Url:
+    """The one parser behind both the checks and the request, so that they cannot disagree."""
+    url = parse_url(uri.strip())
+    if not url.host or not url.host.strip(".") or url.port == 0:
+        raise ValueError("no host")
+    return url
+
+
+def host_of_url(url: Url) -> str:
+    name = str(url.host).rstrip(".")
+    return name if url.port in (None, DEFAULT_PORTS[str(url.scheme)]) else f"{name}:{url.port}"
