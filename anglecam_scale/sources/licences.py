@@ -31,3 +31,9 @@ def normalised(text: str) -> str:
 def is_open(licence: str) -> str:
     """Whether a normalised licence is open. Null where there is none."""
     return f"({licence} IN {OPEN_LICENCES})"
+
+
+def attribution(name: str, licence: str) -> str:
+    """The line of credit for a photo under a normalised open licence. Null without a name."""
+    return f"""CASE WHEN {licence} IN ('CC0', 'PD') THEN '' ELSE '(c) ' END || {name}
+        || coalesce(' (' || {licence} || ')', '')"""

@@ -1,4 +1,4 @@
-"""What a photo's URL says. Functions that take SQL text give SQL expressions."""
+"""What a photo's URL says. Down to `columns`, functions take SQL text and give SQL."""
 
 import re
 
@@ -46,6 +46,14 @@ def columns(url: str, open_licence: str = "false") -> str:
         f"{photo_id(url)} AS photo_id, {uri(url, open_licence)} AS uri, "
         f"{has_sizes(url)} AS has_sizes"
     )
+
+
+def is_inat_photo(url: str) -> bool:
+    return re.match(_INAT_PHOTO, url) is not None
+
+
+def is_bucket(url: str) -> bool:
+    return re.fullmatch(rf"(?i){_BUCKET_ROOT}/?", url) is not None
 
 
 def mirror_root(mirror: str) -> str:

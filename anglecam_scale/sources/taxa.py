@@ -2,13 +2,14 @@
 
 import difflib
 import re
-import uuid
 from collections.abc import Iterable, Sequence
+from typing import cast
 
 from duckdb import DuckDBPyRelation
 
 from anglecam_scale.errors import UsageError
 from anglecam_scale.sources.database import literal
+from anglecam_scale.sources.staging import unique_name
 
 RANKS = ("family", "genus", "species")
 INFRASPECIFIC_MARKS = "subsp|ssp|subvar|var|forma|fo|f|nothosubsp"
@@ -23,11 +24,6 @@ _NO_EPITHET = (
     r"|de|del|du|la|le|van|von|der|ex|et)(?:\s|$)"
 )
 _HYBRID_FORMULA = r"^\p{Lu}\S+\s+\p{Ll}\S+\s(?:.*\s)?(?:×|[xX]\s)"
-
-
-def unique_name(prefix: str) -> str:
-    """For a table or view, as several sources share one connection."""
-    return f"{prefix}_{uuid.uuid4().hex}"
 
 
 def binomial(name: str) -> str:
@@ -49,25 +45,42 @@ def settle_shared_photos(records: DuckDBPyRelation) -> DuckDBPyRelation:
     ranks = [rank for rank in RANKS if rank in records.columns]
     if not ranks:
         return records
-    rows, disputes = unique_name("rows"), unique_name("disputes")
-    first_disputed = " ".join(
-        f"WHEN min({rank}) <> max({rank}) THEN {level}" for level, rank in enumerate(ranks)
+    rows, disputed = unique_name("rows"), unique_name("disputes")
+    disputes(records).create(disputed)
+    return _query(
+        records,
+        rows,
+        f"""SELECT {rows}.* REPLACE ({undisputed(ranks)})
+        FROM {rows} LEFT JOIN {disputed} USING (photo_id)""",
+    )
+
+
+def disputes(records: DuckDBPyRelation) -> DuckDBPyRelation:
+    """`photo_id`, and as `disputed` the place in RANKS of the first rank that has two names."""
+    rows = unique_name("rows")
+    first = " ".join(
+        f"WHEN min({rank}) <> max({rank}) THEN {level}"
+        for level, rank in enumerate(RANKS)
+        if rank in records.columns
     )
     # Counting hashes is far cheaper than keeping names for every photo. A collision only adds
     # a photo to those that are looked at.
-    records.query(
+    return _query(
+        records,
         rows,
-        f"""SELECT photo_id, CASE {first_disputed} END AS level FROM {rows}
+        f"""SELECT photo_id, CASE {first} END AS disputed FROM {rows}
         WHERE hash(photo_id) IN (SELECT hash(photo_id) FROM {rows} GROUP BY 1 HAVING count(*) > 1)
-        GROUP BY photo_id HAVING level IS NOT NULL""",
-    ).create(disputes)
-    settled = ", ".join(
-        f"CASE WHEN d.level <= {level} THEN NULL ELSE r.{rank} END AS {rank}"
-        for level, rank in enumerate(ranks)
+        GROUP BY photo_id HAVING disputed IS NOT NULL""",
     )
-    return records.query(
-        rows, f"SELECT r.* REPLACE ({settled}) FROM {rows} r LEFT JOIN {disputes} d USING(photo_id)"
-    )
+
+
+def _query(records: DuckDBPyRelation, name: str, select: str) -> DuckDBPyRelation:
+    return cast(DuckDBPyRelation, records.query(name, select))  # None only for other statements
+
+
+def undisputed(ranks: Sequence[str]) -> str:
+    """These ranks for a SELECT list, blank from `disputed` down."""
+    return ", ".join(f"if(disputed <= {RANKS.index(r)}, NULL, {r}) AS {r}" for r in ranks)
 
 
 def mark_taxa(records: DuckDBPyRelation, names: Sequence[str]) -> DuckDBPyRelation:

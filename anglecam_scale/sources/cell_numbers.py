@@ -1,0 +1,60 @@
+"""Numbers and yes-or-no values in users' tables. Each function checks a column and gives SQL."""
+
+from anglecam_scale.sources.tables import Table
+
+_TYPOGRAPHIC = "".join(map(chr, [*range(0xFF10, 0xFF1A), 0xFF0E, 0xFF0D, 0x2212, 0x2013]))
+_PLAIN = "0123456789.---"
+
+
+def latitude(table: Table, column: str) -> str:
+    return _degrees(table, column, 90, "NS")
+
+
+def longitude(table: Table, column: str) -> str:
+    return _degrees(table, column, 180, "EW")
+
+
+def metres(table: Table, column: str) -> str:
+    text = _typed(table, column)
+    table.refuse(
+        column,
+        rf"regexp_matches({text}, '^[1-9]\d?\d?,\d\d\d\b')",
+        "Its comma could mark thousands or decimals: write it like 1234 or 1.234.",
+    )
+    value = _number(f"rtrim({text}, ' m')")
+    table.refuse(
+        column,
+        f"{text} IS NOT NULL AND isfinite({value}) IS NOT TRUE",
+        "Write metres as a number, such as 25, or leave it empty.",
+    )
+    return f"abs({value})"
+
+
+def truth(table: Table, column: str) -> str:
+    value = f"try_cast({table.verbatim(column)} AS BOOLEAN)"
+    unread = f"{table.verbatim(column)} IS NOT NULL AND {value} IS NULL"
+    table.refuse(column, unread, "Write true or false, or leave it empty.")
+    return value
+
+
+def _degrees(table: Table, column: str, limit: int, sides: str) -> str:
+    text = _typed(table, column)
+    bare = _number(f"trim({text}, ' °{sides}')")
+    signed = f"if(contains({text}, '{sides[1]}'), -abs({bare}), {bare})"
+    # The plain cast comes first because it is many times quicker.
+    plain = f"try_cast({column}::VARCHAR AS DOUBLE)"
+    value = f"if(isfinite({plain}), {plain}, {signed})"
+    table.refuse(
+        column,
+        f"CASE WHEN abs({value}) <= {limit} THEN false ELSE {text} IS NOT NULL END",
+        f"Write decimal degrees from -{limit} to {limit}, such as -33.92, or leave it empty.",
+    )
+    return value
+
+
+def _typed(table: Table, column: str) -> str:
+    return f"translate({table.verbatim(column)}, '{_TYPOGRAPHIC}', '{_PLAIN}')"
+
+
+def _number(text: str) -> str:
+    return f"try_cast(replace({text}, ',', '.') AS DOUBLE)"

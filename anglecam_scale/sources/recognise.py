@@ -1,0 +1,84 @@
+"""Which source a location is, told from its content and never from its name."""
+
+from importlib import import_module
+from pathlib import Path
+
+from anglecam_scale.errors import UsageError
+from anglecam_scale.sources import folder, inat_export, manifest, open_data_files, photo_urls
+from anglecam_scale.sources.inat_open_data import InatOpenData
+from anglecam_scale.sources.places import Place, inflated, locate
+from anglecam_scale.sources.source import Request, Source
+from anglecam_scale.sources.staging import unique_name
+from anglecam_scale.sources.tables import read_header
+
+# Imported on use, because pygbif is slow to import.
+_SERVICES = {
+    "inat-api": ("inat_api", "InatApi"),
+    "gbif": ("gbif_search", "GbifSearch"),
+    "gbif-download": ("gbif_download", "GbifDownload"),
+}
+_UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
+
+
+def open_source(location: str, request: Request) -> Source:
+    """A folder that has a service's name is reached as ./gbif."""
+    if not location.strip():
+        raise UsageError("The source is an empty word. Give a path or URL, or leave it out.")
+    if location in _SERVICES:
+        module, name = _SERVICES[location]
+        source: Source = getattr(import_module(f"{__package__}.{module}"), name)(location, request)
+        return source
+    if location == "inat":
+        return InatOpenData(location, request)
+    if photo_urls.is_inat_photo(location):
+        return folder.Folder(location, request)
+    place = locate(location)
+    if files := open_data_files.find(place, request.warn):
+        return InatOpenData(location, request, files)
+    if place.is_folder():
+        return folder.Folder(location, request, place)
+    if place.head is None:
+        raise place.absence()
+    if folder.is_photo(place.head):
+        return folder.Folder(location, request, place)
+    try:
+        return _table_or_archive(location, request, place)
+    except UsageError:
+        if folder.has_photo_suffix(place.name):  # a damaged photo still gets its `failed` row
+            return folder.Folder(location, request, place)
+        raise
+
+
+def _table_or_archive(location: str, request: Request, place: Place) -> Source:
+    path = place.local_copy(request.scratch / unique_name("source"), request.say)
+    try:
+        return _table(location, request, place, path)
+    except UsageError:
+        from anglecam_scale.sources import darwin_core
+
+        if darwin_core.is_archive(path):
+            return darwin_core.DarwinCoreArchive(str(path), request)
+        raise
+
+
+def _table(location: str, request: Request, place: Place, path: Path) -> Source:
+    start = inflated(place.head or b"")
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise UsageError(
+            f"{place} is a workbook, or a zip that is no Darwin Core Archive. "
+            "Save a sheet as CSV UTF-8, or unpack the zip and give the folder."
+        )
+    if b"\0" in start[:64] and not start.startswith((b"PAR1", *_UTF16_MARKS)):
+        raise UsageError(
+            f"{place} is no photo ({', '.join(folder.SUFFIXES)}), CSV or Parquet table, "
+            "Darwin Core Archive or iNaturalist open-data file. Convert it to one of those."
+        )
+    header = read_header(path, str(place), [*manifest.NAMES, *inat_export.OWN_NAMES])
+    if inat_export.is_export(header):
+        return inat_export.InatExport(location, request, place, path, header)
+    if header.has(*manifest.PHOTO_NAMES):
+        return manifest.Manifest(location, request, place, path, header)
+    raise UsageError(
+        f"{place} has no column named filename or url, only {', '.join(header.names)[:120]!r}. "
+        "A manifest needs one of the two in its header."
+    )

@@ -1,0 +1,98 @@
+import os
+import zipfile
+
+import pytest
+from folder_server import serve
+from source_records import column, read, snapshot
+
+from anglecam_scale.errors import UsageError
+from anglecam_scale.sources.photo_urls import BUCKET_URL
+
+JPEG = b"\xff\xd8\xff\xe0"
+
+
+@pytest.fixture
+def root(tmp_path):
+    names = ["a.JPG", "plot [1]/é #?%20.heic", "plot [1]/deep/c.tiff"]
+    ignored = ["._a.JPG", ".trash/d.jpg", "@eaDir/e.jpg", "notes.txt"]
+    for name in names + ignored:
+        (tmp_path / "root" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "root" / name).write_bytes(JPEG)
+    (tmp_path / "root/photos.csv").write_text("filename,species\na.JPG,Acer rubrum\n")
+    return tmp_path / "root"
+
+
+IDS = ["a.JPG", "plot [1]/deep/c.tiff", "plot [1]/é #?%20.heic"]
+
+
+def test_a_folder_means_its_photos_and_not_its_csv(root, make_request, monkeypatch):
+    monkeypatch.chdir(root / "plot [1]")
+    rows = read("..", make_request(), "folder")
+    assert column(rows, "photo_id") == IDS
+    assert column(rows, "uri") == [str(root / name) for name in IDS]
+    assert all(row["trusted"] and row["stamp"] and "species" not in row for row in rows)
+
+
+def test_links_are_followed_once_and_never_upwards(root, make_request, tmp_path):
+    for name in ("neighbour", "outside"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "f.png").touch()
+    links = {"0 alias": "plot [1]", "loop": ".", "up": "..", "in": "../outside", "gone.jpg": "x"}
+    for name, target in (links | {"self": "self"}).items():
+        (root / name).symlink_to(target)
+    os.mkfifo(root / "pipe.jpg")
+    found = column(read(root, make_request(), "folder"), "photo_id")
+    assert found == sorted([*IDS, "gone.jpg", "in/f.png"])
+
+
+def test_names_that_are_not_utf8_stay_apart(tmp_path, make_request):
+    for name in (b"h\xeatre.jpg", b"h\xe9tre.jpg"):
+        (tmp_path / os.fsdecode(name)).touch()
+    rows = read(tmp_path, make_request(), "folder")
+    assert column(rows, "photo_id") == [r"h\xe9tre.jpg", r"h\xeatre.jpg"]
+    assert rows[0]["uri"] == f"{tmp_path.as_uri()}/h%E9tre.jpg"
+
+
+def test_the_snapshot_follows_the_photos_alone(root, make_request):
+    request = make_request()
+    before = snapshot(root, request)
+    (root / "notes.txt").write_text("more")
+    assert snapshot(root, request) == before
+    (root / "a.JPG").write_bytes(JPEG * 2)
+    assert snapshot(root, request) != before
+
+
+@pytest.mark.parametrize(("name", "content"), [("no suffix", JPEG), ("empty.jpg", b"")])
+def test_one_photo(tmp_path, make_request, name, content):
+    (tmp_path / name).write_bytes(content)
+    [row] = read(tmp_path / name, make_request(), "folder")
+    assert (row["photo_id"], row["uri"]) == (name, str(tmp_path / name))
+
+
+def test_a_folder_and_a_photo_on_the_web(root, make_request):
+    with serve(root) as url:
+        rows = read(url, make_request(), "folder")
+        [one] = read(f"{url}/a.JPG", make_request(), "folder")
+    assert column(rows, "photo_id") == IDS
+    assert rows[2]["uri"] == f"{url}/plot%20%5B1%5D/%C3%A9%20%23%3F%2520.heic"
+    assert (one["uri"], one["trusted"]) == (f"{url}/a.JPG", True)
+
+
+def test_an_inaturalist_photo_needs_no_request(make_request, monkeypatch):
+    monkeypatch.delattr("anglecam_scale.fetching.session.session")
+    [row] = read(f"{BUCKET_URL}/photos/7/large.png", make_request(), "folder")
+    assert (row["photo_id"], row["has_sizes"]) == ("7", True)
+
+
+def test_a_chained_fsspec_url(tmp_path, make_request):
+    with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
+        archive.writestr("plots/one/a.jpg", JPEG)
+        archive.writestr("plots/__MACOSX/a.jpg", JPEG)
+    [row] = read(f"zip://plots::{tmp_path}/all.zip", make_request(), "folder")
+    assert row["photo_id"] == "one/a.jpg"
+    assert row["uri"] == f"zip://plots/one/a.jpg::{tmp_path}/all.zip"
+
+
+def test_an_empty_folder_is_refused(tmp_path, make_request):
+    with pytest.raises(UsageError, match="no photos"):
+        read(tmp_path, make_request(), "folder")
