@@ -34,6 +34,7 @@ class Shot:
     roll_deg: float = 0.0
     night: bool = False
     framing: str = "foliage"  # or "far", "close" (a few leaves) or "bare" (none)
+    leaf_scale: float = 1.0  # on the size that the seed gives the leaves in the frame
     held_out: bool = False  # use the panoramas that training never sees
 
 
@@ -82,7 +83,7 @@ def render(
         meshes += _bystander(rng, plant, camera, ground_z, shot.held_out)
 
     if backdrops and rng.random() < 0.3:
-        backdrop = surroundings.photo_view(backdrops[rng.integers(len(backdrops))], camera)
+        backdrop = surroundings.photo_view(backdrops[int(rng.integers(len(backdrops)))], camera)
     else:
         backdrop = surroundings.panorama_view(rng, camera, shot.held_out)
         if indoors:
@@ -103,7 +104,7 @@ def render(
 
 def _plant(rng: Generator, shot: Shot) -> Plant:
     species = shot.species
-    length = log_uniform(rng, 0.07, 0.3) / species.reach**0.25
+    length = shot.leaf_scale * log_uniform(rng, 0.07, 0.3) / species.reach**0.25
     length *= {"strap": 2.2, "needle": 0.55}.get(species.shape, 1)
     leaf_area = log_uniform(rng, 2.2, 11) * (0.22 if species.kind == "potted" else 1)
     fewest = 25 + (6 if species.kind == "potted" else 20) * len(species.leaflets)

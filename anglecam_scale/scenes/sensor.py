@@ -14,7 +14,7 @@ def develop(rng: Generator, frame: Frame, backdrop: Array, focus: float, night: 
     """8-bit RGB. `focus` is the distance that is sharpest."""
     size = frame.distance.shape[::-1]
     scale = max(size) / 448
-    radiance = cv2.copyTo(backdrop, (frame.distance == 0).astype(np.uint8), frame.radiance.copy())
+    radiance: Array = cv2.copyTo(backdrop, (frame.distance == 0).astype(np.uint8), frame.radiance.copy())
     nearness = focus / np.where(frame.distance == 0, np.float32(50), frame.distance)
 
     # What lies just behind something else gets less light.

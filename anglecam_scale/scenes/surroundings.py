@@ -59,7 +59,7 @@ def pot(rng: Generator, ground_z: float) -> list[Mesh]:
     )
     colour = pick(rng, {(0.45, 0.15, 0.07): 1, (0.7, 0.7, 0.7): 1, (0.03, 0.03, 0.03): 1})
     return [
-        Mesh(body, colour * _tint(rng), Material(gloss=0.5)),
+        Mesh(body, _tint(rng) * colour, Material(gloss=0.5)),
         Mesh(soil, np.full(3, 0.3), Material(surface("soil"))),
     ]
 

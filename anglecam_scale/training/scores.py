@@ -1,0 +1,76 @@
+"""Accuracy figures, each with a 95% bootstrap interval over photos."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anglecam_scale.models.liad import NODES_DEG, mean_angle
+
+Values = NDArray[Any]
+_RESAMPLES = 2000
+
+
+class Score(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+    def __format__(self, spec: str) -> str:
+        value, low, high = (format(number, spec or ".2f") for number in self)
+        return f"{value} ({low} to {high})"
+
+
+def bootstrap(statistic: Callable[..., Any], *columns: Values) -> Score:
+    """Resamples the rows of the columns together. A resample that gives NaN is left out."""
+    count = len(columns[0])
+    rng = np.random.default_rng(0)
+    draws = (rng.integers(count, size=count) for _ in range(_RESAMPLES))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        values = np.array([statistic(*(column[rows] for column in columns)) for rows in draws])
+        value = float(statistic(*columns))
+    values = values[np.isfinite(values)]
+    low, high = np.quantile(values, [0.025, 0.975]) if len(values) else (np.nan, np.nan)
+    return Score(value, float(low), float(high))
+
+
+def rmse(predicted: Values, true: Values) -> float:
+    return float(np.sqrt(np.mean((predicted - true) ** 2)))
+
+
+def slope(predicted: Values, true: Values) -> float:
+    """Of predicted on true: under 1, the model pulls towards the middle."""
+    centred = true - true.mean()
+    return float(centred @ predicted / (centred @ centred))
+
+
+def squared_correlation(predicted: Values, true: Values) -> float:
+    """What the AngleCam paper calls R². It is blind to offset and scale."""
+    return slope(predicted, true) * slope(true, predicted)
+
+
+def auc(score: Values, positive: Values) -> float:
+    """The chance that a positive outranks a negative, with ties counted half."""
+    positives, negatives = score[positive], np.sort(score[~positive])
+    below = np.searchsorted(negatives, positives) + np.searchsorted(negatives, positives, "right")
+    return float(below.sum() / np.float64(2 * len(positives) * len(negatives)))
+
+
+def spread(liad: Values) -> Values:
+    """The standard deviation of each distribution, in degrees."""
+    return np.sqrt(np.maximum(liad @ NODES_DEG**2 - mean_angle(liad) ** 2, 0))
+
+
+def angle_scores(predicted: Values, true: Values) -> dict[str, Score]:
+    """The constant guess is the mean of the truth, which is the best that a constant can do."""
+    return {
+        "rmse_deg": bootstrap(rmse, predicted, true),
+        "constant_rmse_deg": bootstrap(np.std, true),
+        "bias_deg": bootstrap(np.mean, predicted - true),
+        "slope": bootstrap(slope, predicted, true),
+        "r2": bootstrap(squared_correlation, predicted, true),
+        "determination": bootstrap(
+            lambda p, t: 1 - np.mean((p - t) ** 2) / t.var(), predicted, true
+        ),
+    }

@@ -1,0 +1,115 @@
+import csv
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from anglecam_scale.locations import SAMPLE
+from anglecam_scale.models.liad import mean_angle
+from anglecam_scale.scenes import assets
+from anglecam_scale.scenes.blade_textures import HELD_OUT_SHAPES
+from anglecam_scale.scenes.camera import Camera
+from anglecam_scale.scenes.lighting import random_lighting
+from anglecam_scale.scenes.meshes import Material, Mesh, panel
+from anglecam_scale.scenes.rasteriser import rasterise
+from anglecam_scale.scenes.sample_set import SPECIES
+from anglecam_scale.scenes.scene import random_shot, render
+from anglecam_scale.scenes.screen_set import write_screen_set
+from anglecam_scale.scenes.species import KINDS, random_species
+from anglecam_scale.scenes.truth import measure
+
+
+def blade(centre, angle_deg, half_side=0.05):
+    tilt = np.radians(angle_deg)
+    return panel(centre, [half_side, 0, 0], half_side * np.array([0, np.cos(tilt), np.sin(tilt)]))
+
+
+def truth_of(*blades, pitch_deg=0):
+    mesh = Mesh(np.concatenate(blades), np.ones(3), Material(), measured=True)
+    camera = Camera(pitch_deg, 0, 1.0, 160, 120)
+    frame = rasterise([mesh], camera, random_lighting(np.random.default_rng(0), False, False))
+    return measure(mesh, camera, frame.blade)
+
+
+def rows(path, delimiter=","):
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file, delimiter=delimiter))
+
+
+@pytest.mark.parametrize("pitch_deg", [0, -40, 25])
+def test_each_leaf_counts_once_whatever_its_size_and_the_cameras_pitch(pitch_deg):
+    truth = truth_of(blade([-0.25, 0, 0], 10), blade([0.2, 0, 0], 80, 0.2), pitch_deg=pitch_deg)
+    assert truth.angles_deg == pytest.approx([10, 80], abs=0.01)
+    assert truth.liad.sum() == pytest.approx(1)
+    assert mean_angle(truth.liad) == pytest.approx(45, abs=0.01)
+
+
+def test_hidden_leaves_and_leaves_out_of_frame_do_not_count():
+    truth = truth_of(blade([0, 0, 0], 90, 0.2), blade([0, 0.4, 0], 30), blade([3, 0, 0], 30))
+    assert truth.angles_deg == pytest.approx([90])
+
+
+def test_patches_lie_where_the_leaf_is_seen():
+    cover, angle = truth_of(blade([0.3, 0, 0.2], 60, 0.1)).patches(2)
+    assert (cover > 0).tolist() == [[False, True], [False, False]]
+    assert angle[0, 1] == pytest.approx(60, abs=0.01)
+
+
+def test_negative_pitch_looks_down():
+    assert Camera(-30, 0, 1.0, 4, 3).rays(1, 1)[0, 0, 2] == pytest.approx(-0.5)
+
+
+def test_a_seed_gives_one_photo(data):
+    def photo(seed):
+        rng = np.random.default_rng(seed)
+        return render(rng, random_shot(rng, 0), 96).photo
+
+    assert np.array_equal(photo(1), photo(1))
+    assert not np.array_equal(photo(1), photo(2))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("angle_deg", [25, 70])
+def test_every_kind_of_plant_takes_the_angle_asked_for(data, kind, angle_deg):
+    rng = np.random.default_rng(3)
+    shot = replace(random_shot(rng, 0), species=random_species(rng, kind), mean_angle_deg=angle_deg)
+    truth = render(rng, shot, 160).truth
+    assert truth.distinct_leaves >= 10
+    assert truth.mean_angle_deg == pytest.approx(angle_deg, abs=9)
+
+
+def test_held_out_shapes_and_panoramas_stay_out_of_training():
+    rng = np.random.default_rng(0)
+    assert not set(assets.PANORAMAS) & set(assets.HELD_OUT_PANORAMAS)
+    with pytest.MonkeyPatch.context() as patch:  # shapes alone need no scans
+        patch.setattr("anglecam_scale.scenes.species.blade_texture", lambda *_: (None, None))
+        shapes = {random_species(rng, kind).shape for kind in KINDS for _ in range(100)}
+    assert len(shapes) > 10
+    assert not shapes & set(HELD_OUT_SHAPES)
+
+
+def test_screen_set_labels_follow_the_pitch(data, tmp_path):
+    write_screen_set(tmp_path, 20, seed=5)
+    table = rows(tmp_path / "truth.csv")
+    assert [row["filename"] for row in table] == sorted(p.name for p in tmp_path.glob("*.jpg"))
+    usable, down = (
+        [float(r["pitch_deg"]) for r in table if r["label"] == label]
+        for label in ("usable", "looking_down")
+    )
+    assert max(map(abs, usable)) <= 20
+    assert max(down) <= -35
+
+
+def test_the_packaged_sample_is_whole_and_small():
+    photos = rows(SAMPLE / "photos.csv", "\t")
+    observations = {row["observation_uuid"]: row for row in rows(SAMPLE / "observations.csv", "\t")}
+    names = {row["taxon_id"]: row["name"] for row in rows(SAMPLE / "taxa.csv", "\t")}
+    for photo, truth in zip(photos, rows(SAMPLE / "truth.csv"), strict=True):
+        assert photo["photo_id"] == truth["photo_id"]
+        with Image.open(SAMPLE / "photos" / photo["photo_id"] / "medium.jpg") as image:
+            assert max(image.size) == 500
+        _, typical_deg, _ = SPECIES[names[observations[photo["observation_uuid"]]["taxon_id"]]]
+        if truth["label"] == "usable":
+            assert float(truth["mean_angle_deg"]) == pytest.approx(typical_deg, abs=12)
+    assert sum(path.stat().st_size for path in SAMPLE.rglob("*.*")) < 3_000_000
