@@ -1,0 +1,123 @@
+"""Photos fetched and decoded per CPU-second, beside img2dataset.
+
+    python benchmarks/fetching.py IMG2DATASET_VENV/bin/python
+
+Both read $ANGLECAM_DATA/inat-photos from a loopback server in another process. Neither the
+server's CPU nor either side's start-up is counted.
+"""
+
+import argparse
+import json
+import multiprocessing
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import cv2
+
+from anglecam_scale.fetching.fetcher import Fetcher
+from anglecam_scale.fetching.policy import FetchPolicy, host_of
+from anglecam_scale.imaging.decode import preview
+from anglecam_scale.imaging.resize import SCREEN_PX
+from anglecam_scale.locations import data_dir
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from servers import serve
+
+THREADS = 32
+
+# Its cheapest settings. It cannot squash, so it fits the longer side, which makes fewer pixels.
+# The shard runs in this process, so that only the work on photos is timed.
+IMG2DATASET = """
+import importlib, sys, time
+main = importlib.import_module("img2dataset.main")
+
+def timed(processes, downloader, shards, *_):
+    for shard in shards:
+        started = time.process_time()
+        downloader(shard)
+        print("cpu_s", time.process_time() - started, file=sys.stderr)
+
+urls, out, size, threads = sys.argv[1:]
+main.multiprocessing_distributor = timed
+main.download(
+    urls, output_folder=out, image_size=int(size), thread_count=int(threads),
+    resize_mode="keep_ratio_largest", output_format="dummy", extract_exif=False,
+    compute_hash=None, disallowed_header_directives=[], enable_wandb=False,
+)
+"""
+
+
+def host_photos(files: list[Path], pipe) -> None:
+    photos = {f"/{file.name}": file.read_bytes() for file in files}
+    with serve(lambda request: photos[request.path]) as server:
+        pipe.send(server.url)
+        pipe.recv()
+
+
+def ours_s(urls: list[str], decode) -> float:
+    fetcher = Fetcher(FetchPolicy(named_hosts=frozenset({host_of(urls[0])})))
+    started = time.process_time()
+    with ThreadPoolExecutor(THREADS) as pool:
+        list(pool.map(lambda url: decode(fetcher.get(url, trusted=False)), urls))
+    fetcher.close()
+    return time.process_time() - started
+
+
+def img2dataset_s(urls: list[str], python: str) -> float:
+    quiet = {"NO_ALBUMENTATIONS_UPDATE": "1", "WANDB_MODE": "disabled", "no_proxy": "127.0.0.1"}
+    with tempfile.TemporaryDirectory() as scratch:
+        listing, out = Path(scratch, "urls.txt"), Path(scratch, "out")
+        listing.write_text("\n".join(urls))
+        run = subprocess.run(
+            [python, "-c", IMG2DATASET, listing, out, str(SCREEN_PX), str(THREADS)],
+            env=os.environ | quiet | {"OMP_NUM_THREADS": "1"},
+            capture_output=True,
+            text=True,
+        )
+        done = sum(json.loads(file.read_text())["successes"] for file in out.glob("*_stats.json"))
+    if done != len(urls):
+        sys.exit(f"img2dataset finished {done} of {len(urls)} photos:\n{run.stderr}")
+    return sum(float(line.split()[1]) for line in run.stderr.splitlines() if "cpu_s" in line)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("python", help="an interpreter that has img2dataset")
+    parser.add_argument("--photos", type=int, default=1000)
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+
+    files = sorted((data_dir() / "inat-photos").glob("*.jpg"))[: options.photos]
+    pipe, far_end = multiprocessing.Pipe()
+    multiprocessing.Process(target=host_photos, args=(files, far_end), daemon=True).start()
+    base = pipe.recv()
+    urls = [f"{base}/{file.name}" for file in files]
+    cv2.setNumThreads(1)
+    side_px = statistics.median(preview(f.read_bytes()).longer_side_px for f in files[:100])
+    kilobytes = statistics.mean(file.stat().st_size for file in files) / 1000
+    print(f"{len(files)} photos, {kilobytes:.0f} kB on average, about {side_px:.0f} px")
+
+    contenders = {
+        "fetch alone": lambda: ours_s(urls, len),
+        "fetch and decode": lambda: ours_s(urls, preview),
+        "img2dataset": lambda: img2dataset_s(urls, options.python),
+    }
+    rates = {name: [] for name in contenders}
+    for _ in range(options.rounds):
+        for name, run in contenders.items():
+            rates[name].append(len(urls) / run())
+    median = {name: statistics.median(found) for name, found in rates.items()}
+    for name, found in rates.items():
+        spread = f"{min(found):.0f} to {max(found):.0f}"
+        print(f"{name:17} {median[name]:6.0f} photos a CPU-second ({spread})")
+    print(f"{median['fetch and decode'] / median['img2dataset']:.2f}× img2dataset")
+
+
+if __name__ == "__main__":
+    main()
