@@ -52,6 +52,13 @@ def test_an_obscured_point_is_vague_without_the_public_accuracy(export):
     assert column(rows, "coordinate_uncertainty_m") == [31_000, 12, None]
 
 
+def test_an_export_that_a_spreadsheet_saved_again(export):
+    lines = ("7.0,29.173,Plantae.", '8,"29,173",plantae', "9,29\u00a0173,Plantae")
+    rows = export("id,public_positional_accuracy,iconic_taxon_name", *lines)
+    assert column(rows, "observation_id") == ["7", "8", "9"]
+    assert column(rows, "coordinate_uncertainty_m") == [29_173] * 3
+
+
 def test_names_below_and_above_species(export):
     rows = export(
         "scientific_name,taxon_species_name,iconic_taxon_name,captive_cultivated",

@@ -30,7 +30,7 @@ def test_filename_wins_over_url_and_other_columns_are_carried(manifest, tmp_path
     assert local.pop("stamp")
     assert local == {
         "photo_id": "a.jpg",
-        "uri": f"{tmp_path}/./a.jpg",
+        "uri": f"{tmp_path}/a.jpg",
         "trusted": True,
         "has_sizes": False,
         "observation_id": "12",
@@ -41,6 +41,15 @@ def test_filename_wins_over_url_and_other_columns_are_carried(manifest, tmp_path
     }
     assert (linked["photo_id"], linked["trusted"], linked["observation_id"]) == ("5", False, None)
     assert linked["uri"] == f"{BUCKET_URL}/photos/5/medium.JPG"
+
+
+def test_other_names_stand_in_but_never_for_a_file_beside_a_url(manifest):
+    warnings = []
+    text = "url,path,lat,species (common),species\nhttps://example.org/a,north,5,oak,Quercus\n"
+    [row] = manifest(text, warn=warnings.append)
+    assert (row["uri"], row["latitude"], row["species"]) == ("https://example.org/a", 5, "Quercus")
+    assert (row["extra:path"], row["extra:lat"]) == ("north", "5")
+    assert warnings[0].endswith("reading lat as latitude.")
 
 
 def test_a_url_is_never_trusted(manifest, tmp_path):

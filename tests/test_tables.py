@@ -72,6 +72,12 @@ def test_other_encodings_are_explained(table, encoding):
         table(PLAIN.encode(encoding))
 
 
+@pytest.mark.parametrize("row", ['a.jpg,"1,200"', "a.jpg;1.200"])
+def test_thousands_are_not_taken_for_decimals(table, row):
+    with pytest.raises(UsageError, match=r"line 2: .* thousands or decimals"):
+        table(f"filename{row[5]}coordinate_uncertainty_m\n{row}")
+
+
 def test_a_quoted_value_may_hold_line_breaks(table):
     rows = table('filename,note\na.jpg,"tall,\nand wide, too"\nb.jpg,\n')
     assert column(rows, "extra:note") == ["tall,\nand wide, too", None]

@@ -14,14 +14,17 @@ def longitude(table: Table, column: str) -> str:
     return _degrees(table, column, 180, "EW")
 
 
-def metres(table: Table, column: str) -> str:
-    text = _typed(table, column)
-    table.refuse(
-        column,
-        rf"regexp_matches({text}, '^[1-9]\d?\d?,\d\d\d\b')",
-        "Its comma could mark thousands or decimals: write it like 1234 or 1.234.",
-    )
-    value = _number(f"rtrim({text}, ' m')")
+def metres(table: Table, column: str, whole: bool = False) -> str:
+    """In a column that is known to hold `whole` numbers, 1.234 and 1,234 both pass a thousand."""
+    text = f"regexp_replace({_typed(table, column)}, '[ ''\u00a0\u202f]|m$', '', 'g')"
+    # Files with decimal commas, in which a point may mark thousands, have semicolons.
+    marks = "[.,]" if whole or table.separator == ";" else ","
+    grouped = rf"regexp_full_match({text}, '[1-9]\d?\d?({marks}\d\d\d)+')"
+    if whole:
+        text = f"if({grouped}, translate({text}, '.,', ''), {text})"
+    else:
+        table.refuse(column, grouped, "That could be thousands or decimals. Write whole metres.")
+    value = _number(text)
     table.refuse(
         column,
         f"{text} IS NOT NULL AND isfinite({value}) IS NOT TRUE",

@@ -6,6 +6,7 @@ from duckdb import DuckDBPyRelation
 
 from anglecam_scale.errors import UsageError
 from anglecam_scale.sources import cell_numbers, photo_urls, taxa
+from anglecam_scale.sources.database import literal
 from anglecam_scale.sources.staging import unique_name
 from anglecam_scale.sources.table_source import TableSource
 from anglecam_scale.sources.tables import Header, header_key
@@ -75,14 +76,17 @@ class InatExport(TableSource):
 
     def _text(self, *names: str) -> str:
         """The first of these columns that has a value in the row."""
-        return f"coalesce({', '.join(self.table.text(self.table.column(n)) for n in names)})"
+        return f"coalesce({', '.join(self.table.label(self.table.column(n)) for n in names)})"
 
     def _keep_plants(self) -> None:
         kingdoms = ("taxon_kingdom_name", "iconic_taxon_name")
         if not self.header.has(*kingdoms):
             self.request.warn(f"{self.place} has no iconic_taxon_name: all rows count as plants.")
             return
-        other = f"lower({self._text(*kingdoms)}) IS DISTINCT FROM 'plantae'"
+        kingdom = self._text(*kingdoms)
+        written = self.table.db.sql(f"SELECT DISTINCT {kingdom} FROM {self.table.name}").fetchall()
+        plants = [literal(text) for (text,) in written if header_key(text or "") == "plantae"]
+        other = f"list_contains([{', '.join(plants)}], {kingdom}) IS NOT TRUE"
         self.table.leave_out(other, "for not being identified as plants")
 
     def _credit(self) -> list[str]:
@@ -117,7 +121,9 @@ class InatExport(TableSource):
         """That of the public point. `positional_accuracy` stays small when a point is obscured."""
         table = self.table
         public, own = (
-            cell_numbers.metres(table, column) if (column := table.column(name)) else "NULL"
+            cell_numbers.metres(table, column, whole=True)
+            if (column := table.column(name))
+            else "NULL"
             for name in ("public_positional_accuracy", "positional_accuracy")
         )
         signs = [f"lower({self._text(n)}) = 'obscured'" for n in ("geoprivacy", "taxon_geoprivacy")]

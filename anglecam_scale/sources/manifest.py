@@ -40,9 +40,9 @@ PHOTO_NAMES = ("filename", *COLUMNS["filename"], "url", *COLUMNS["url"])
 
 _FOOTER = "(?i)^(```|(grand )?totals?:?|sum)$"
 # Three plain words are a subspecies only if they look Latin, unlike "Eastern white pine".
-_EPITHET = r"\p{Ll}{2}[\p{Ll}-]*(?:a|ae|i|us|um|is|ns|or|x|es)"
+_EPITHET = r"[a-z][a-z-]+(?:a|ae|i|us|um|is|ns|or|x|es)"
 _SUBSPECIES = (
-    rf"^\p{{Lu}}\p{{Ll}}+ (?:\p{{Ll}}\S+ (?:.* )?(?:{taxa.INFRASPECIFIC_MARKS})(?:\. ?| )\p{{Ll}}"
+    rf"^[A-Z][a-z]+ (?:[a-z]\S+ (?:.* )?(?:{taxa.INFRASPECIFIC_MARKS})(?:\. ?| )[a-z]"
     rf"|{_EPITHET} {_EPITHET}$)"
 )
 
@@ -52,7 +52,7 @@ class Manifest(TableSource):
 
     def snapshot(self) -> str:
         state = [super().snapshot()]
-        if self.header.has("filename", *COLUMNS["filename"]):
+        if self._lists_files:
             total = "bit_xor(md5_number(concat_ws('|', uri, stamp)))"
             state += self.request.db.table(self._files).aggregate(total).fetchall()[0]
         return hashlib.sha256(str(state).encode()).hexdigest()[:24]
@@ -64,6 +64,8 @@ class Manifest(TableSource):
         if not table.first_where("true"):
             raise UsageError(f"No row of {self.place} has a filename or url. Fill in one of them.")
         self._report_missing_files()
+        if read_as := [f"{table.names[c]} as {name}" for c, name in self._stand_ins.items()]:
+            self.request.warn(f"{self.place}: reading {', '.join(read_as)}.")
         licence = licences.normalised(table.text(found["licence"]))
         link = f"coalesce({filename}, {url})"
         facts = ", ".join(["line", *self._facts(), *self._extras()])
@@ -86,12 +88,27 @@ class Manifest(TableSource):
             return records
         return taxa.mark_taxa(records, self.request.selection.taxon)
 
+    @property
+    def _lists_files(self) -> bool:
+        """Beside a URL, a column such as `path` may mean anything."""
+        return self.header.has("filename") or not self.header.has("url", *COLUMNS["url"])
+
     @cached_property
     def _columns(self) -> dict[str, str | None]:
         found = {name: self.table.column(name, *others) for name, others in COLUMNS.items()}
         # Beside a column that is plainly the photo's URL, `url` is a page about it.
         found["url"] = self.table.column(*COLUMNS["url"]) or found["url"]
+        found["filename"] = found["filename"] if self._lists_files else None
         return found
+
+    @cached_property
+    def _stand_ins(self) -> dict[str, str]:
+        """The columns that are read under another name, with that name."""
+        return {
+            column: name
+            for name, column in self._columns.items()
+            if column and header_key(self.table.names[column]) not in (header_key(name), "license")
+        }
 
     @property
     def _filename(self) -> str:
@@ -104,8 +121,7 @@ class Manifest(TableSource):
         typed = text["species"]
         text["species"] = f"""CASE WHEN regexp_matches({typed}, '{_SUBSPECIES}')
             THEN coalesce({taxa.binomial(typed)}, {typed}) ELSE {typed} END"""
-        # pandas writes 12.0 for 12 in a column that has gaps.
-        text["observation_id"] = rf"regexp_replace({text['observation_id']}, '^(\d+)\.0$', '\1')"
+        text["observation_id"] = table.label(found["observation_id"])
         words = (*taxa.RANKS, "observation_id", "observer", "attribution", "dataset_key")
         facts = [f"{text[name]} AS {name}" for name in words if found[name]]
         facts += self.place_and_time(found["latitude"], found["longitude"], found["observed_on"])
@@ -119,13 +135,9 @@ class Manifest(TableSource):
 
     def _extras(self) -> Iterator[str]:
         table, found = self.table, self._columns
-        used = {
-            column
-            for name, column in found.items()
-            if column and header_key(table.names[column]) in (header_key(name), "license")
-        }
+        used = set(found.values()) - set(self._stand_ins)
         if found["filename"]:
-            used.discard(found["url"] or "")
+            used.discard(found["url"])
         taken: set[str] = set()
         for position, (column, name) in enumerate(table.names.items(), 1):
             if column in used or not (name or table.first_where(f"{column} IS NOT NULL")):
@@ -184,6 +196,7 @@ def _on_disk(folder: str, name: str) -> tuple[str, str, str | None]:
     stamped = ((path, stamp) for path in paths if (stamp := local_files.stamp(path)))
     path, stamp = next(stamped, (paths[0], None))
     relative = os.path.normpath(path)
+    path = path if ".." in name else relative  # after a link, ".." is not the folder before it
     if not os.path.isabs(name) or relative.startswith(folder + os.sep):  # noqa: PTH117
         relative = os.path.relpath(path, folder)
     return local_files.printable(relative.replace(os.sep, "/")), local_files.uri(path), stamp

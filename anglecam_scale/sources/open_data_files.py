@@ -90,7 +90,7 @@ def _in_folder(
         table = _table_of(inflated(place.head or b""))
         if table and found.setdefault(table, place) is not place and table not in (named or {}):
             warn(f"{found[table]} is read, and {place.name}, which has the same columns, is not.")
-    if "photos" not in found and not named and len(found) < 2:
+    if not named and len(found) < 2:  # a stray table among photos
         return None
     _check_whole(set(found), str(folder))
     return OpenDataFiles(folder, {table: found[table] for table in TABLES if table in found})

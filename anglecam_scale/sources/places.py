@@ -156,7 +156,8 @@ def stamp_of(info: dict[str, Any]) -> str | None:
 
 class LocalPlace(Place):
     def __init__(self, location: str) -> None:
-        path = Path(location).expanduser().absolute()
+        path = Path(location).expanduser() if location.startswith("~/") else Path(location)
+        path = path.absolute()
         self.path = path.resolve() if ".." in path.parts else path
         super().__init__(str(self.path))
 

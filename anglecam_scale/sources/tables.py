@@ -3,6 +3,7 @@
 import csv
 import gzip
 import re
+import unicodedata
 import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -32,7 +33,7 @@ csv.field_size_limit(1 << 26)  # a description or an outline can pass the defaul
 
 def header_key(name: str) -> str:
     """`Observed On`, `observed_on` and `observedOn` are one name, with or without a (unit)."""
-    return re.sub(r"[(\[].*[)\]]|[\W_]", "", name.casefold())
+    return re.sub(r"[(\[].*[)\]]|[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ class Table:
 
     def __init__(self, path: Path, shown: str, header: Header, request: Request) -> None:
         self.shown, self.db, self.warn = shown, request.db, request.warn
+        self.separator = header.separator
         self.is_text = header.separator is not None
         self.row_word = "line" if self.is_text else "row"
         self.names = {f"c{index}": name for index, name in enumerate(header.names)}
@@ -80,6 +82,7 @@ class Table:
         """The column that has the first of these names that occurs."""
         for key in map(header_key, names):
             found = [column for column, name in self.names.items() if header_key(name) == key]
+            found = [column for column in found if "(" not in self.names[column]] or found
             if len(found) > 1:
                 twins = " and ".join(f"'{self.names[column]}'" for column in found)
                 raise UsageError(f"{self.shown} has the columns {twins}. Rename or remove one.")
@@ -100,6 +103,10 @@ class Table:
             return "NULL::VARCHAR"
         spaced = f"regexp_replace({self.verbatim(column)}, '{_SPACING}', ' ', 'g')"
         return f"nullif(nfc_normalize(trim({spaced})), '')"
+
+    def label(self, column: str | None) -> str:
+        """Like `text`, for ids: pandas writes 12.0 for 12 in a column that has gaps."""
+        return rf"regexp_replace({self.text(column)}, '^(\d+)\.0+$', '\1')"
 
     def first_where(self, condition: str, shown: str = "NULL") -> tuple[int, str, str] | None:
         """How many rows meet a condition, where the first is, and its value of `shown`."""

@@ -14,16 +14,17 @@ from anglecam_scale.sources.staging import unique_name
 RANKS = ("family", "genus", "species")
 INFRASPECIFIC_MARKS = "subsp|ssp|subvar|var|forma|fo|f|nothosubsp"
 
+_LETTERS = "[a-zà-ÿ-]+"
 _BINOMIAL = (
-    r"^(?:×\s*|x\s+)?(\p{Lu}[\p{Ll}-]+)\s+(?:\(\p{Lu}\p{Ll}+\)\s+)?"
-    r"(?:×\s*|[xX]\s+)?(\p{Ll}[\p{Ll}-]+)(?:[\s,(]|$)"
+    rf"^(?:×\s*|x\s+)?([A-Z]{_LETTERS})\s+(?:\([A-Z]{_LETTERS}\)\s+)?"
+    rf"(?:×\s*|[xX]\s+)?([a-z]{_LETTERS})(?:[\s,(]|$)"
 )
 # Words that stand where an epithet would: qualifiers, ranks and the particles of authors' names.
 _NO_EPITHET = (
     r"^\S+\s+(?:sp|spp|spec|species|indet|cf|aff|hybrid|cv|sect|section|subg|subgenus|complex"
     r"|de|del|du|la|le|van|von|der|ex|et)(?:\s|$)"
 )
-_HYBRID_FORMULA = r"^\p{Lu}\S+\s+\p{Ll}\S+\s(?:.*\s)?(?:×|[xX]\s)"
+_HYBRID_FORMULA = r"^[A-Z]\S+\s+[a-z]\S+\s(?:.*\s)?(?:×|[xX]\s)"
 
 
 def binomial(name: str) -> str:
