@@ -60,11 +60,13 @@ def host_photos(files: list[Path], pipe) -> None:
         pipe.recv()
 
 
-def ours_s(urls: list[str], decode) -> float:
+def ours_s(urls: list[str], in_threads=bytes, afterwards=id) -> float:
     fetcher = Fetcher(FetchPolicy(named_hosts=frozenset({host_of(urls[0])})))
     started = time.process_time()
     with ThreadPoolExecutor(THREADS) as pool:
-        list(pool.map(lambda url: decode(fetcher.get(url, trusted=False)), urls))
+        fetched = list(pool.map(lambda url: in_threads(fetcher.get(url, trusted=False)), urls))
+    for each in fetched:
+        afterwards(each)
     fetcher.close()
     return time.process_time() - started
 
@@ -104,8 +106,9 @@ def main() -> None:
     print(f"{len(files)} photos, {kilobytes:.0f} kB on average, about {side_px:.0f} px")
 
     contenders = {
-        "fetch alone": lambda: ours_s(urls, len),
-        "fetch and decode": lambda: ours_s(urls, preview),
+        "fetch alone": lambda: ours_s(urls),
+        "fetch, then decode": lambda: ours_s(urls, afterwards=preview),
+        "decode in the fetch threads": lambda: ours_s(urls, in_threads=preview),
         "img2dataset": lambda: img2dataset_s(urls, options.python),
     }
     rates = {name: [] for name in contenders}
@@ -115,8 +118,8 @@ def main() -> None:
     median = {name: statistics.median(found) for name, found in rates.items()}
     for name, found in rates.items():
         spread = f"{min(found):.0f} to {max(found):.0f}"
-        print(f"{name:17} {median[name]:6.0f} photos a CPU-second ({spread})")
-    print(f"{median['fetch and decode'] / median['img2dataset']:.2f}× img2dataset")
+        ratio = median[name] / median["img2dataset"]
+        print(f"{name:28} {median[name]:5.0f} photos a CPU-second ({spread}), {ratio:.2f}×")
 
 
 if __name__ == "__main__":

@@ -15,6 +15,8 @@ from typing import Any
 import certifi
 
 NEXT_ADDRESS_AFTER_S = 4.0
+TIMEOUT_SLACK = 0.01
+BUFFER_BYTES = 96 * 1024  # a small photo and its headers in one read
 
 
 class _Meter(threading.local):
@@ -46,6 +48,16 @@ meter = _Meter()
 
 
 class _MeteredSocket(socket.socket):
+    """Saves system calls too: with dozens of threads, each one is a hand-over of the GIL."""
+
+    def settimeout(self, seconds: float | None) -> None:
+        current = self.gettimeout()
+        if not seconds or not current or abs(seconds - current) > TIMEOUT_SLACK * seconds:
+            super().settimeout(seconds)
+
+    def makefile(self, mode: Any = "r", buffering: Any = None, **options: Any) -> Any:
+        return super().makefile(mode, buffering or BUFFER_BYTES, **options)
+
     def recv_into(self, *args: Any, **kwargs: Any) -> int:
         self.settimeout(meter.left_s())
         count = super().recv_into(*args, **kwargs)
