@@ -14,7 +14,9 @@ def develop(rng: Generator, frame: Frame, backdrop: Array, focus: float, night: 
     """8-bit RGB. `focus` is the distance that is sharpest."""
     size = frame.distance.shape[::-1]
     scale = max(size) / 448
-    radiance: Array = cv2.copyTo(backdrop, (frame.distance == 0).astype(np.uint8), frame.radiance.copy())
+    radiance: Array = cv2.copyTo(
+        backdrop, (frame.distance == 0).astype(np.uint8), frame.radiance.copy()
+    )
     nearness = focus / np.where(frame.distance == 0, np.float32(50), frame.distance)
 
     # What lies just behind something else gets less light.
@@ -31,7 +33,7 @@ def develop(rng: Generator, frame: Frame, backdrop: Array, focus: float, night: 
 
     if rng.random() < 0.45:  # a shallow depth of field
         blurred = cv2.GaussianBlur(radiance, (0, 0), scale * log_uniform(rng, 0.7, 3.0))
-        defocus = np.clip(rng.uniform(1.5, 3.5) * (np.abs(nearness - 1) - 0.22), 0, 1)
+        defocus: Array = np.clip(rng.uniform(1.5, 3.5) * (np.abs(nearness - 1) - 0.22), 0, 1)
         defocus = cv2.blur(defocus, (3, 3))
         radiance = cv2.blendLinear(blurred, radiance, defocus, 1 - defocus)
 
