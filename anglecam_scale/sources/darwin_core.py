@@ -1,0 +1,172 @@
+"""Photos listed in a Darwin Core Archive, from GBIF or straight from a publisher."""
+
+import re
+from functools import cached_property
+from pathlib import Path
+
+from duckdb import DuckDBPyRelation
+
+from anglecam_scale.errors import AngleCamError, UsageError
+from anglecam_scale.sources import gbif_terms, taxa
+from anglecam_scale.sources.archive_files import META, ArchiveFiles
+from anglecam_scale.sources.archive_layout import TableLayout, read_layout
+from anglecam_scale.sources.archive_table import load_table
+from anglecam_scale.sources.listing import digest, materialised
+from anglecam_scale.sources.places import HEAD_BYTES, LocalPlace, locate
+from anglecam_scale.sources.source import Request, Source
+from anglecam_scale.sources.staging import unique_name
+
+LONGEST_META_BYTES = 1 << 22
+_ZIP = b"PK\x03\x04"
+_PHOTO_COLUMN = re.compile(rb"(?i)\b(url|filename|image_url|identifier)\b")
+_ASK_FOR = "Download the same search as a Darwin Core Archive, or sweep `gbif-download`."
+
+
+def is_archive(path: Path) -> bool:
+    """Also true of GBIF's SIMPLE_CSV, so that its owner is told what to download instead."""
+    try:
+        if path.is_file() and not (head := LocalPlace(str(path)).head or b"").startswith(_ZIP):
+            return _is_meta(head) or _is_simple_csv(head)
+        files = ArchiveFiles(path, str(path))
+        if files.meta:
+            return _is_meta(files.head(files.meta, HEAD_BYTES))
+        return files.zipped and any(_is_simple_csv(files.head(n, 4096)) for n in files.names[:3])
+    except (AngleCamError, OSError):
+        # A zip's index is at its end, so one that was cut short shows only its first name.
+        return path.is_file() and _starts_like_archive(path)
+
+
+class DarwinCoreArchive(Source):
+    kind = "gbif_archive"
+
+    def __init__(self, location: str, request: Request, taxa_selected: bool = False) -> None:
+        """With `taxa_selected`, GBIF has already narrowed the archive to the selected taxa."""
+        super().__init__(location, request)
+        self.place, self.taxa_selected = locate(location), taxa_selected
+
+    def snapshot(self) -> str | None:
+        if not isinstance(self.place, LocalPlace):
+            version = self.place.version()
+            return version and digest([str(self.place), version])
+        files = self._files
+        if files.zipped:
+            state: object = files.checksums()
+        else:
+            core, media = self._layout
+            names = [META, *(files.beside_meta(n) for t in (core, *media) for n in t.files)]
+            state = [LocalPlace(str(files.path / name)).version() for name in names]
+        return " ".join(filter(None, [self.doi(), digest(state)]))
+
+    def doi(self) -> str | None:
+        """That of a GBIF download."""
+        try:
+            metadata = self._files.head(self._files.beside_meta("metadata.xml"), HEAD_BYTES)
+        except UsageError:
+            return None
+        found = re.search(rb'packageId="[^"]*?(10\.15468/dl\.\w+)', metadata)
+        return f"doi:{found[1].decode()}" if found else None
+
+    def records(self) -> DuckDBPyRelation:
+        request, (core, media) = self.request, self._layout
+        terms = {term: (term,) for term in (*gbif_terms.OCCURRENCE_TERMS, "associatedMedia")}
+        tables = [load_table(self._files, core, terms, request)]
+        tables += [load_table(self._files, m, gbif_terms.MEDIA_TERMS, request) for m in media]
+        rows = self._joined(*tables) if media else self._associated(tables[0])
+        # A publisher's own row numbers are unique only within its archive.
+        rows = rows.select(
+            f"""* EXCLUDE (id, associatedMedia) REPLACE (
+                coalesce(occurrenceID, '{digest(self.location)[:8]}-' || id) AS occurrenceID)"""
+            + (", 'true' AS in_taxa" if self.taxa_selected else "")
+        )
+        records = materialised(gbif_terms.to_records(rows, core.fields), request.db)
+        for table in tables:
+            request.db.execute(f"DROP TABLE {table}")
+        if not len(records):
+            request.warn(f"{self.place} lists no image of a plant.")
+        elif not self.taxa_selected and (doi := self.doi()):
+            request.warn(f"Cite the GBIF download as {doi}.")
+        gbif_terms.warn_of_licences(records, request)
+        if not self.taxa_selected:
+            records = taxa.mark_taxa(records, request.selection.taxon)
+        return taxa.settle_shared_photos(records)
+
+    def _joined(self, core: str, *media: str) -> DuckDBPyRelation:
+        db = self.request.db
+        images = " UNION ALL ".join(f"FROM {table}" for table in media)
+        if orphans := len(db.sql(f"SELECT id FROM ({images}) ANTI JOIN {core} USING (id)")):
+            self.request.warn(
+                f"{self.place}: {orphans:,} media rows belong to no occurrence and are left out."
+            )
+        return db.sql(f"FROM {core} JOIN ({images}) USING (id)")
+
+    def _associated(self, core: str) -> DuckDBPyRelation:
+        """Small publishers list URLs in the core, with no licence of their own."""
+        unknown = ", ".join(f"NULL::VARCHAR AS {name}" for name in list(gbif_terms.MEDIA_TERMS)[1:])
+        return self.request.db.sql(
+            rf"""SELECT *, {unknown}, unnest(regexp_extract_all(associatedMedia,
+                'https?://[^\s|;]*[^\s|;,]')) AS media_url FROM {core}"""
+        )
+
+    @cached_property
+    def _files(self) -> ArchiveFiles:
+        request = self.request
+        if isinstance(self.place, LocalPlace) and not self.place.path.exists():
+            raise self.place.absence()
+        path = self.place.local_copy(request.scratch / unique_name("archive"), request.say)
+        head = LocalPlace(str(path)).head or b""
+        if _is_meta(head) and not head.startswith(_ZIP):
+            path = path.parent
+        elif _is_simple_csv(head):
+            raise self._without_meta(path)
+        files = ArchiveFiles(path, str(self.place))
+        if not files.meta:
+            raise self._without_meta(path)
+        return files
+
+    def _without_meta(self, path: Path) -> UsageError:
+        if is_archive(path):
+            return UsageError(
+                f"{self.place} is a GBIF SIMPLE_CSV: it has no image URLs.\n{_ASK_FOR}"
+            )
+        return UsageError(f"{self.place} has no {META}, so it is no archive.\n{_ASK_FOR}")
+
+    @cached_property
+    def _layout(self) -> tuple[TableLayout, list[TableLayout]]:
+        try:
+            core, media = read_layout(self._files.head(self._files.meta or "", LONGEST_META_BYTES))
+        except ValueError as error:
+            raise UsageError(
+                f"Cannot read {META} in {self.place}: {error}. Download the archive again."
+            ) from None
+        if core.row_type != "Occurrence":
+            raise UsageError(
+                f"{self.place} lists {core.row_type} rows, not occurrences.\n{_ASK_FOR}"
+            )
+        if not media and "associatedMedia" not in core.fields:
+            raise UsageError(
+                f"{self.place} has no multimedia table, and so no image URLs.\n"
+                "Download occurrences that have images, or sweep `gbif-download`."
+            )
+        return core, media
+
+
+def _is_meta(head: bytes) -> bool:
+    return (
+        re.match(rb"(?s)(\xef\xbb\xbf)?\s*(<[?!].*?>\s*)*?<(\w+:)?archive\b", head[:4096])
+        is not None
+    )
+
+
+def _is_simple_csv(head: bytes) -> bool:
+    """Not once a user has added a column of photos, which makes it a manifest."""
+    header = head.partition(b"\n")[0]
+    names = set(re.findall(rb"\w+", header))
+    return {b"gbifID", b"datasetKey"} <= names and not _PHOTO_COLUMN.search(header)
+
+
+def _starts_like_archive(path: Path) -> bool:
+    first_name = (LocalPlace(str(path)).head or b"")[30:80]
+    return (
+        re.match(rb"(occurrence|multimedia|verbatim|rights|citations)\.txt|meta", first_name)
+        is not None
+    )

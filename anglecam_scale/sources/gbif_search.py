@@ -1,0 +1,169 @@
+"""Photos found by GBIF's occurrence search."""
+
+from collections.abc import Iterator
+
+from duckdb import DuckDBPyRelation
+
+from anglecam_scale.errors import UsageError
+from anglecam_scale.sources import gbif_api, gbif_terms, taxa
+from anglecam_scale.sources.gbif_api import GbifApi
+from anglecam_scale.sources.gbif_partition import Part, Partition
+from anglecam_scale.sources.gbif_query import Taxon, match_taxa, search_query
+from anglecam_scale.sources.json_api import Json, member, objects
+from anglecam_scale.sources.listing import Listing, materialised, open_listing
+from anglecam_scale.sources.listing_sample import ListingSample
+from anglecam_scale.sources.source import Source
+
+# GBIF asks that a search of over a quarter of an hour be a download instead.
+LONG_SEARCH = 250_000
+LONGEST_SEARCH = 3_000_000
+USUAL_DRIFT = 0.001  # of the records, which can move between parts during a long search
+_COLUMNS = (*gbif_terms.OCCURRENCE_TERMS, *gbif_terms.MEDIA_TERMS, "in_taxa")
+_WAY_OUT = "Narrow the selection, add --limit, or sweep `gbif-download`."
+
+
+class GbifSearch(Source):
+    kind = "gbif"
+
+    def records(self) -> DuckDBPyRelation:
+        request, api = self.request, GbifApi(self.request.api_url)
+        with api.session:
+            matched = match_taxa(api, request.selection.taxon, request.warn)
+            query = search_query(request.selection, matched)
+            with open_listing(request, api.root, query) as listing:
+                records = _Search(api, listing, query, matched).run()
+        gbif_terms.warn_of_licences(records, request)
+        request.warn("A GBIF search has no DOI: cite it as a derived dataset, by `dataset_key`.")
+        return records
+
+
+class _Search:
+    def __init__(self, api: GbifApi, listing: Listing, query: Json, matched: list[Taxon]) -> None:
+        self.api, self.listing, self.query, self.matched = api, listing, query, matched
+        self.request = listing.request
+        self.partition = Partition(self._summary)
+        self.whole = self.partition.part(query)
+        self.listed = 0
+
+    def run(self) -> DuckDBPyRelation:
+        sample = ListingSample(self.request.selection, self.whole.count, gbif_api.PAGE_SIZE)
+        self.listing.sampled = sample.worthwhile and sample.draw(self._read_run, self._records)
+        if not self.listing.sampled:
+            self._read_all()
+        return self._records()
+
+    def _read_run(self, position: int, length: int) -> None:
+        part, offset = self.partition.locate(self.whole, position)
+        self._read(part, offset, min(offset + length, part.count))
+
+    def _read_all(self) -> None:
+        count = self.whole.count
+        if count > LONGEST_SEARCH:
+            self.listing.forget()
+            raise UsageError(f"{count:,} GBIF occurrences are too many to search.\n{_WAY_OUT}")
+        if count > LONG_SEARCH:
+            self.request.warn(f"GBIF asks that {count:,} occurrences be had by `gbif-download`.")
+        self.listed = 0
+        for part in self.partition.leaves(self.whole):
+            self._read(part, 0, None)
+            if not self.partition.exact and self._distinct() >= count:
+                return
+        found = self._distinct()
+        if found >= count or found >= (
+            count := self.api.search(self.query | {"limit": 0})["count"]
+        ):
+            return
+        if not self.partition.exact:
+            self.listing.forget()
+            raise UsageError(
+                f"GBIF's search reaches only {found:,} of {count:,} occurrences.\n{_WAY_OUT}"
+            )
+        if count > gbif_api.OFFSET_CAP and found < count * (1 - USUAL_DRIFT):
+            self.listing.forget()
+            raise self.api.unavailable(f"gave only {found:,} of {count:,} occurrences")
+        self.request.warn(
+            f"GBIF counts {count:,} occurrences but its pages held {found:,}, "
+            "as happens while it updates its index. A rerun adds any that were missed."
+        )
+
+    def _read(self, part: Part, offset: int, end: int | None) -> None:
+        """With no `end`, until GBIF says so: the part may have grown since it was counted."""
+        end = gbif_api.OFFSET_CAP if end is None else end
+        previous = None
+        while offset < end and part.count:
+            query = part.query | {"offset": offset, "limit": min(gbif_api.PAGE_SIZE, end - offset)}
+            page = self._page(query)
+            if page["keys"] == previous:
+                self.listing.forget()
+                raise self.api.unavailable("sends the same page whatever the offset")
+            previous = page["keys"]
+            self.listing.add(page["rows"])
+            offset += len(previous)
+            self.listed += len(previous)
+            self.request.say(f"Listing GBIF: {self.listed:,} of {self.whole.count:,} occurrences")
+            if page["last"] or not previous:
+                return
+
+    def _page(self, query: Json) -> Json:
+        def ask() -> Json:
+            page = self.api.search(query)
+            found = objects(page["results"])
+            last = page.get("endOfRecords", query["offset"] + len(found) >= page["count"])
+            if not found and not last:
+                raise self.api.unavailable("sent an empty page before the end of the results")
+            rows = [row for occurrence in found for row in self._rows(occurrence)]
+            return {"keys": [_key(occurrence) for occurrence in found], "rows": rows, "last": last}
+
+        return self.listing.recall(query, ask)
+
+    def _summary(self, query: Json) -> Json:
+        def ask() -> Json:
+            page = self.api.search(query | {"limit": 0})
+            facets = objects(page.get("facets"))
+            counts = objects(facets[0].get("counts")) if facets else []
+            return {"count": page["count"], "facet": {c["name"]: c["count"] for c in counts}}
+
+        return self.listing.recall(query, ask)
+
+    def _rows(self, occurrence: Json) -> Iterator[Json]:
+        """A row for each image. An occurrence with none gets one too, so that it is counted."""
+        if not (images := objects(occurrence.get("media"))):
+            yield {"gbifID": _key(occurrence)}
+            return
+        terms = {name.rpartition("/")[2]: value for name, value in occurrence.items()}
+        classified = member(member(occurrence, "classifications"), self.query["checklistKey"])
+        ranks = objects(classified.get("classification"))
+        if ranks:  # the names at the top may be those of the other checklist
+            names = {str(rank.get("rank")).lower(): rank.get("name") for rank in ranks}
+            terms |= {rank: names.get(rank) for rank in (*gbif_terms.LINEAGE, "species")}
+        terms |= {"gbifID": _key(occurrence), "issue": occurrence.get("issues")}
+        row = {term: terms[term] for term in gbif_terms.OCCURRENCE_TERMS if term in terms}
+        ranks += [member(classified, "usage"), member(classified, "acceptedUsage")]
+        row["in_taxa"] = not (self.matched and classified) or any(
+            str(rank.get("key")) == taxon.key or rank.get("name") == taxon.name
+            for rank in ranks
+            for taxon in self.matched
+        )
+        for image in images:
+            yield row | {
+                ours: next((image[name] for name in names if image.get(name)), None)
+                for ours, names in gbif_terms.MEDIA_TERMS.items()
+            }
+
+    def _distinct(self) -> int:
+        return len(self.listing.rows(["gbifID"], once_for="gbifID"))
+
+    def _records(self) -> DuckDBPyRelation:
+        # Pages shift while GBIF adds records, so an occurrence can come twice.
+        rows = self.listing.rows(_COLUMNS, once_for="gbifID, media_url")
+        by_name = not self.matched and self.request.selection.taxon
+        if by_name:
+            rows = rows.select("* EXCLUDE (in_taxa)")
+        records = materialised(gbif_terms.to_records(rows, _COLUMNS), self.request.db)
+        if by_name:
+            records = taxa.mark_taxa(records, self.request.selection.taxon)
+        return taxa.settle_shared_photos(records)
+
+
+def _key(occurrence: Json) -> str:
+    return str(occurrence.get("key", occurrence.get("gbifID")))

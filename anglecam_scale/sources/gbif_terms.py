@@ -1,0 +1,134 @@
+"""Darwin Core terms as records, for GBIF's search and for archives alike."""
+
+from collections.abc import Collection
+
+from duckdb import DuckDBPyRelation
+
+from anglecam_scale.sources import licences, photo_urls, taxa
+from anglecam_scale.sources.source import Request
+
+LINEAGE = ("kingdom", "phylum", "class", "order", "family", "subfamily", "tribe", "genus")
+OCCURRENCE_TERMS = (
+    *LINEAGE,
+    *("species", "scientificName", "infraspecificEpithet", "gbifID", "occurrenceID", "datasetKey"),
+    *("recordedBy", "basisOfRecord", "occurrenceStatus", "countryCode", "issue"),
+    *("decimalLatitude", "decimalLongitude", "coordinateUncertaintyInMeters"),
+    *("eventDate", "year", "month", "day", "dynamicProperties", "vitality"),
+    *("establishmentMeans", "degreeOfEstablishment", "captive", "captive_cultivated"),
+)
+# Our name for each of an image's terms, then the names it goes by, the best first.
+MEDIA_TERMS = {
+    "media_url": ("accessURI", "identifier"),
+    "media_type": ("type",),
+    "media_format": ("format",),
+    "media_licence": ("license", "UsageTerms", "rights"),
+    "media_owner": ("rightsHolder", "Owner", "creator"),
+}
+SPECIMEN_BASES = ("PRESERVED_SPECIMEN", "FOSSIL_SPECIMEN", "MATERIAL_SAMPLE", "MATERIAL_CITATION")
+CULTIVATED_BASIS = "LIVING_SPECIMEN"  # a botanic garden or another living collection
+OBSERVED_BASES = ("HUMAN_OBSERVATION", "MACHINE_OBSERVATION", "OBSERVATION", "OCCURRENCE")
+
+_CULTIVATION = ("establishmentMeans", "degreeOfEstablishment", "captive", "captive_cultivated")
+_FILTER_TERMS = {
+    "country": ("countryCode",),
+    "specimen": ("basisOfRecord",),
+    "cultivated": ("basisOfRecord", *_CULTIVATION),
+    "leafless": ("dynamicProperties", "vitality"),
+}
+_MISPLACED = "ZERO_COORDINATE|COORDINATE_OUT_OF_RANGE|COUNTRY_COORDINATE_MISMATCH"
+
+
+def to_records(rows: DuckDBPyRelation, known_terms: Collection[str]) -> DuckDBPyRelation:
+    """`rows` has a row of text for each image and occurrence, with every term above.
+
+    A column `in_taxa` is passed on. Without one, the records get a `lineage` for `mark_taxa`.
+    """
+    filtered = "in_taxa" in rows.columns
+    tidy = [f"""nullif(trim("{term}"), '') AS "{term}\"""" for term in rows.columns]
+    rows = (
+        rows.select(", ".join(tidy))
+        .filter(_IS_PLANT_PHOTO)
+        .select(f"*, {licences.normalised('media_licence')} AS licence, {_PARTS}")
+    )
+    # The record's licence says nothing of its images, so one with none must not pass as open.
+    is_open = f"coalesce({licences.is_open('licence')}, {photo_urls.in_bucket('media_url')})"
+    filters = {
+        "country": "upper(countryCode)",
+        "specimen": f"basis IN {tuple(name.replace('_', '') for name in SPECIMEN_BASES)}",
+        "cultivated": _CULTIVATED,
+        "leafless": _LEAFLESS,
+    }
+    known = [name for name, terms in _FILTER_TERMS.items() if set(terms) & set(known_terms)]
+    columns = [
+        photo_urls.columns("media_url", is_open),
+        "false AS trusted, coalesce(gbifID, occurrenceID) AS observation_id",
+        "recordedBy AS observer, licence",
+        f"{licences.attribution('coalesce(media_owner, recordedBy)', 'licence')} AS attribution",
+        "datasetKey AS dataset_key, binomial AS species",
+        "coalesce(genus, split_part(binomial, ' ', 1)) AS genus, family",
+        _PLACE,
+        _TIME,
+        f"{is_open} AS open_licence",
+        *(f"{filters[name]} AS {name}" for name in known),
+        "in_taxa::BOOLEAN AS in_taxa" if filtered else f"{_NAMES} AS lineage",
+    ]
+    return rows.select(", ".join(columns))
+
+
+def warn_of_licences(records: DuckDBPyRelation, request: Request) -> None:
+    count = len(records.filter("licence IS NULL AND NOT open_licence"))
+    if count and "ANY" not in request.selection.licence:
+        request.warn(f"{count:,} images state no licence of their own. --licence any takes them.")
+
+
+_IS_PLANT_PHOTO = r"""
+    regexp_matches(media_url, '(?i)^https?://[^/\s]')
+    AND coalesce(regexp_matches(media_type, '(?i)(^|/)(still ?)?image$'), true)
+    AND coalesce(NOT regexp_matches(media_format,
+        '(?i)^(audio/|video/|text/|dzi$|application/(.*json|pdf|.*xml|zip))'), true)
+    AND coalesce(lower(occurrenceStatus) <> 'absent', true)
+    AND coalesce(lower(kingdom) IN ('plantae', 'viridiplantae', 'chloroplastida'), true)"""
+
+_PARTS = f"""
+    {taxa.binomial("coalesce(species, scientificName)")} AS binomial,
+    regexp_replace(upper(basisOfRecord), '^.*/|[^A-Z]', '', 'g') AS basis,
+    try_cast(decimalLatitude AS DOUBLE) AS north, try_cast(decimalLongitude AS DOUBLE) AS east,
+    try_cast(coordinateUncertaintyInMeters AS DOUBLE) AS metres,
+    -- Older downloads pad a year or a month out to midnight on its first day.
+    CASE WHEN NOT (year IS NOT NULL AND day IS NULL AND eventDate LIKE '%-01T00:00%')
+        THEN eventDate END AS event"""
+
+_PLACED = f"""abs(north) <= 90 AND abs(east) <= 180 AND (north <> 0 OR east <> 0)
+    AND NOT regexp_matches(coalesce(issue, ''), '{_MISPLACED}')"""
+_PLACE = f"""CASE WHEN {_PLACED} THEN north END AS latitude,
+    CASE WHEN {_PLACED} THEN east END AS longitude,
+    CASE WHEN metres >= 0 AND isfinite(metres) THEN metres END AS coordinate_uncertainty_m"""
+
+# The end of a range may leave out what it shares with the start: 2019-09-09/27.
+_END = "split_part(event, '/', 2)"
+_ONE_DAY = rf"({_END} = '' OR left({_END}, 10) = left(event, 10) OR {_END} SIMILAR TO '\d\d:.*')"
+_ONE_MONTH = rf"""({_ONE_DAY} OR left({_END}, 7) = left(event, 7)
+    OR event SIMILAR TO '\d+-\d\d-\d\d/\d\d')"""
+_ISO = r"regexp_matches(event, '^\d{4}-\d\d')"
+_TIME = rf"""
+    CASE WHEN NOT coalesce({_ISO}, false)
+            THEN try_cast(lpad(year, 4, '0') || '-' || month || '-' || day AS DATE)
+        WHEN {_ONE_DAY} THEN try_cast(regexp_extract(event, '^\d+-\d\d-\d\d') AS DATE)
+    END AS observed_on,
+    try_cast(regexp_extract(
+        CASE WHEN NOT coalesce({_ISO}, false) THEN month WHEN {_ONE_MONTH} THEN event[6:7] END,
+        '^(0?[1-9]|1[0-2])$') AS TINYINT) AS month"""
+
+_CULTIVATED = rf"""CASE WHEN basis = '{CULTIVATED_BASIS.replace("_", "")}'
+        OR regexp_matches(concat_ws(' ', {", ".join(_CULTIVATION)}),
+            '(?i)\b(cultivated|captive|managed|planted|true)\b') THEN true
+    WHEN lower(coalesce(captive_cultivated, captive)) IN ('wild', 'false') THEN false END"""
+
+_LEAFLESS = r"""CASE WHEN lower(vitality) = 'dead' OR regexp_matches(dynamicProperties,
+        '(?i)"leaves"\s*:\s*(\[[^\]]*)?"no live leaves"') THEN true
+    WHEN regexp_matches(dynamicProperties, '(?i)"leaves"\s*:[\s\[]*"(green|colored|breaking) lea')
+        THEN false END"""
+
+_NAMES = f"""['Plantae', {", ".join(f'"{rank}"' for rank in LINEAGE)}, species, binomial,
+    split_part(binomial, ' ', 1), {taxa.binomial("scientificName")},
+    binomial || ' ' || infraspecificEpithet]"""

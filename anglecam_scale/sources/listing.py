@@ -1,0 +1,108 @@
+"""An API's replies, kept on disk so that an interrupted listing continues where it stopped."""
+
+import hashlib
+import json
+import shutil
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from duckdb import DuckDBPyConnection, DuckDBPyRelation
+from filelock import FileLock
+
+from anglecam_scale.errors import UnavailableError
+from anglecam_scale.locations import cache_dir
+from anglecam_scale.sources.database import literal
+from anglecam_scale.sources.json_api import Json
+from anglecam_scale.sources.source import Request
+from anglecam_scale.sources.staging import unique_name
+from anglecam_scale.sources.tables import file_pattern
+
+DAY_S = 86_400
+RESUMABLE_S = 2 * DAY_S  # longer than the wait for a new day's allowance of requests
+SAMPLE_KEPT_S = 30 * DAY_S
+LONGEST_VALUE = 8000  # so that one absurd value cannot pass DuckDB's cap on a line
+
+
+class Listing:
+    def __init__(self, folder: Path, request: Request) -> None:
+        self.folder, self.request = folder, request
+        self.sampled = False
+        self._rows = request.scratch / unique_name("listing")
+        self._rows.touch()
+
+    def recall(self, question: object, ask: Callable[[], Any]) -> Any:
+        """What `ask` returned for this question, in this run or in an unfinished one."""
+        file = self.folder / f"{digest(question)}.json"
+        try:
+            return json.loads(file.read_bytes())
+        except (FileNotFoundError, ValueError):  # a killed run can leave half a file
+            answer = ask()
+        file.write_text(json.dumps(answer))
+        return answer
+
+    def add(self, rows: Iterable[Json]) -> None:
+        with self._rows.open("a", encoding="utf-8", errors="replace") as file:
+            for row in rows:
+                texts = {k: str(v)[:LONGEST_VALUE] for k, v in row.items() if v is not None}
+                file.write(json.dumps(texts, ensure_ascii=False) + "\n")
+
+    def rows(self, columns: Iterable[str], once_for: str) -> DuckDBPyRelation:
+        """What has been added so far, all as text, with one row for each value of `once_for`."""
+        file = literal(file_pattern(self._rows))
+        return self.request.db.sql(
+            f"""SELECT DISTINCT ON ({once_for}) * FROM read_json({file},
+                format = 'newline_delimited', columns = {dict.fromkeys(columns, "VARCHAR")})"""
+        )
+
+    def forget(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+@contextmanager
+def open_listing(request: Request, *query: object) -> Iterator[Listing]:
+    """A finished listing is dropped, so that the next run sees new photos and identifications.
+
+    A dry run's is kept for the real run. So is a sample, which a growing source would reshuffle.
+    """
+    try:
+        root = cache_dir("listings")
+        _drop_expired(root)
+        folder = root / digest([query, request.selection.model_dump(exclude={"target"})])
+        with FileLock(f"{folder}.lock"):
+            folder.mkdir(exist_ok=True)
+            listing = Listing(folder, request)
+            yield listing
+            if listing.sampled:
+                if not (folder / "sample").exists():
+                    (folder / "sample").touch()
+            elif not request.dry_run:
+                listing.forget()
+    except OSError as error:
+        raise UnavailableError(
+            f"Could not save the listing: {error}.\n"
+            "Free some space or set ANGLECAM_CACHE to another folder, then rerun."
+        ) from error
+
+
+def materialised(rows: DuckDBPyRelation, db: DuckDBPyConnection) -> DuckDBPyRelation:
+    """The same rows in a table, which is cheap to scan again."""
+    name = unique_name("records")
+    rows.create(name)
+    return db.table(name)
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:24]
+
+
+def _drop_expired(root: Path) -> None:
+    for folder in root.glob("*/"):
+        try:
+            kept_s = SAMPLE_KEPT_S if (folder / "sample").exists() else RESUMABLE_S
+            if time.time() - folder.stat().st_mtime > kept_s:
+                shutil.rmtree(folder)
+        except FileNotFoundError:  # another run was quicker
+            continue
