@@ -7,6 +7,7 @@ server's CPU nor either side's start-up is counted.
 """
 
 import argparse
+import io
 import json
 import multiprocessing
 import os
@@ -19,6 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
+from PIL import Image
 
 from anglecam_scale.fetching.fetcher import Fetcher
 from anglecam_scale.fetching.policy import FetchPolicy, host_of
@@ -30,6 +32,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from servers import serve
 
 THREADS = 32
+BATCH = 128
 
 # Its cheapest settings. It cannot squash, so it fits the longer side, which makes fewer pixels.
 # The shard runs in this process, so that only the work on photos is timed.
@@ -53,8 +56,16 @@ main.download(
 """
 
 
-def host_photos(files: list[Path], pipe) -> None:
-    photos = {f"/{file.name}": file.read_bytes() for file in files}
+def load(file: Path, side_px: int | None) -> bytes:
+    if side_px is None:
+        return file.read_bytes()
+    with Image.open(file) as image, io.BytesIO() as copy:
+        image.thumbnail((side_px, side_px))
+        image.convert("RGB").save(copy, "JPEG", quality=85)
+        return copy.getvalue()
+
+
+def host_photos(photos: dict[str, bytes], pipe) -> None:
     with serve(lambda request: photos[request.path]) as server:
         pipe.send(server.url)
         pipe.recv()
@@ -64,9 +75,10 @@ def ours_s(urls: list[str], in_threads=bytes, afterwards=id) -> float:
     fetcher = Fetcher(FetchPolicy(named_hosts=frozenset({host_of(urls[0])})))
     started = time.process_time()
     with ThreadPoolExecutor(THREADS) as pool:
-        fetched = list(pool.map(lambda url: in_threads(fetcher.get(url, trusted=False)), urls))
-    for each in fetched:
-        afterwards(each)
+        for start in range(0, len(urls), BATCH):
+            batch = urls[start : start + BATCH]
+            for each in list(pool.map(lambda url: in_threads(fetcher.get(url, False)), batch)):
+                afterwards(each)
     fetcher.close()
     return time.process_time() - started
 
@@ -93,16 +105,18 @@ def main() -> None:
     parser.add_argument("python", help="an interpreter that has img2dataset")
     parser.add_argument("--photos", type=int, default=1000)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--side-px", type=int, help="shrink first; the bucket's `small` is 240")
     options = parser.parse_args()
 
     files = sorted((data_dir() / "inat-photos").glob("*.jpg"))[: options.photos]
+    photos = {f"/{file.name}": load(file, options.side_px) for file in files}
     pipe, far_end = multiprocessing.Pipe()
-    multiprocessing.Process(target=host_photos, args=(files, far_end), daemon=True).start()
+    multiprocessing.Process(target=host_photos, args=(photos, far_end), daemon=True).start()
     base = pipe.recv()
-    urls = [f"{base}/{file.name}" for file in files]
+    urls = [base + path for path in photos]
     cv2.setNumThreads(1)
-    side_px = statistics.median(preview(f.read_bytes()).longer_side_px for f in files[:100])
-    kilobytes = statistics.mean(file.stat().st_size for file in files) / 1000
+    side_px = statistics.median(preview(data).longer_side_px for data in photos.values())
+    kilobytes = statistics.mean(map(len, photos.values())) / 1000
     print(f"{len(files)} photos, {kilobytes:.0f} kB on average, about {side_px:.0f} px")
 
     contenders = {
