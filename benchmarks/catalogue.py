@@ -3,7 +3,7 @@
     python benchmarks/catalogue.py [--millions 2 20] [--folder DIR]
 
 The files are gzipped and have the real columns, random UUIDs, 1.5 million taxa, 1.7 photos an
-observation, 40% plants and 0.1% shared photos. Twenty million rows need about 4 GB of disk.
+observation, 40% plants and 0.1% shared photos. Twenty million rows need about 5 GB of disk.
 """
 
 import argparse

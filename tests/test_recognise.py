@@ -33,6 +33,24 @@ def test_a_file_is_known_by_its_content(recorded, name, data, tmp_path, make_req
     assert type(open_source(str(tmp_path / "wrong.jpg"), make_request())).__name__ == name
 
 
+def test_an_archive_unpacked_or_by_url(data, tmp_path, make_request):
+    archive = data / "services/gbif_download/dwca_2014_mixed_untouched.zip"
+    with serve(archive.parent) as url:
+        source = open_source(f"{url}/{archive.name}", make_request())
+        assert source.location.startswith(url) and source.records().fetchall()
+    with zipfile.ZipFile(archive) as packed:
+        packed.extractall(tmp_path)
+    assert open_source(str(tmp_path), make_request()).kind == source.kind
+    (tmp_path / "fetched.jpg").touch()
+    assert open_source(str(tmp_path), make_request()).kind == "folder"
+
+
+def test_recorded_simple_csv_is_explained(data, make_request):
+    path = data / "services/gbif_download/simple_csv_2025_plants.zip"
+    with pytest.raises(UsageError, match="SIMPLE_CSV"):
+        open_source(str(path), make_request()).records()
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -49,6 +49,10 @@ class Folder(Source):
     def records(self) -> DuckDBPyRelation:
         return self._listing
 
+    def is_empty(self) -> bool:
+        with self.place.explained():
+            return next(self._rows(), None) is None
+
     @cached_property
     def _listing(self) -> DuckDBPyRelation:
         place, db = self.place, self.request.db

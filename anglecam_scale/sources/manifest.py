@@ -66,14 +66,17 @@ class Manifest(TableSource):
         self._report_missing_files()
         if read_as := [f"{table.names[c]} as {name}" for c, name in self._stand_ins.items()]:
             self.request.warn(f"{self.place}: reading {', '.join(read_as)}.")
-        licence = licences.normalised(table.text(found["licence"]))
+        written = f"{found['licence'] or 'NULL'}::VARCHAR"
         link = f"coalesce({filename}, {url})"
         facts = ", ".join(["line", *self._facts(), *self._extras()])
         name = unique_name("manifest")
         table.db.sql(f"""
-            WITH listed AS (
-                SELECT {facts}, {filename} AS filename, {link} AS link, {licence} AS licence
-                FROM {table.name}
+            WITH spellings AS (
+                SELECT written, {licences.normalised(table.text("written"))} AS licence
+                FROM (SELECT DISTINCT {written} AS written FROM {table.name})
+            ), listed AS (
+                SELECT {facts}, {filename} AS filename, {link} AS link, licence
+                FROM {table.name} LEFT JOIN spellings ON written = {written}
             )
             SELECT coalesce(file.photo_id, {photo_urls.photo_id("link")}) AS photo_id,
                 coalesce(file.uri, {photo_urls.uri("link", licences.is_open("licence"))}) AS uri,

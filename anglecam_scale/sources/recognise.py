@@ -4,9 +4,16 @@ from importlib import import_module
 from pathlib import Path
 
 from anglecam_scale.errors import UsageError
-from anglecam_scale.sources import folder, inat_export, manifest, open_data_files, photo_urls
+from anglecam_scale.sources import (
+    darwin_core,
+    folder,
+    inat_export,
+    manifest,
+    open_data_files,
+    photo_urls,
+)
 from anglecam_scale.sources.inat_open_data import InatOpenData
-from anglecam_scale.sources.places import Place, inflated, locate
+from anglecam_scale.sources.places import LocalPlace, Place, inflated, locate
 from anglecam_scale.sources.source import Request, Source
 from anglecam_scale.sources.staging import unique_name
 from anglecam_scale.sources.tables import read_header
@@ -17,6 +24,7 @@ _SERVICES = {
     "gbif": ("gbif_search", "GbifSearch"),
     "gbif-download": ("gbif_download", "GbifDownload"),
 }
+_ZIP = b"PK\x03\x04"
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
 
@@ -36,7 +44,7 @@ def open_source(location: str, request: Request) -> Source:
     if files := open_data_files.find(place, request.warn):
         return InatOpenData(location, request, files)
     if place.is_folder():
-        return folder.Folder(location, request, place)
+        return _folder(location, request, place)
     if place.head is None:
         raise place.absence()
     if folder.is_photo(place.head):
@@ -49,21 +57,29 @@ def open_source(location: str, request: Request) -> Source:
         raise
 
 
+def _folder(location: str, request: Request, place: Place) -> Source:
+    """Browsers unpack archives unasked. A folder that does hold photos still means those."""
+    photos = folder.Folder(location, request, place)
+    if isinstance(place, LocalPlace) and darwin_core.is_archive(place.path) and photos.is_empty():
+        return darwin_core.DarwinCoreArchive(location, request)
+    return photos
+
+
 def _table_or_archive(location: str, request: Request, place: Place) -> Source:
+    if not isinstance(place, LocalPlace) and (place.head or b"").startswith(_ZIP):
+        return darwin_core.DarwinCoreArchive(location, request)  # it fetches its own copy
     path = place.local_copy(request.scratch / unique_name("source"), request.say)
     try:
         return _table(location, request, place, path)
     except UsageError:
-        from anglecam_scale.sources import darwin_core
-
         if darwin_core.is_archive(path):
-            return darwin_core.DarwinCoreArchive(str(path), request)
+            return darwin_core.DarwinCoreArchive(location, request)
         raise
 
 
 def _table(location: str, request: Request, place: Place, path: Path) -> Source:
     start = inflated(place.head or b"")
-    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    if start.startswith((_ZIP, b"\xd0\xcf\x11\xe0")):
         raise UsageError(
             f"{place} is a workbook, or a zip that is no Darwin Core Archive. "
             "Save a sheet as CSV UTF-8, or unpack the zip and give the folder."
