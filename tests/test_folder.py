@@ -1,12 +1,13 @@
 import os
-import zipfile
 
 import pytest
 from folder_server import serve
+from s3_server import s3  # noqa: F401
 from source_records import column, read, snapshot
 
 from anglecam_scale.errors import UsageError
 from anglecam_scale.sources.photo_urls import BUCKET_URL
+from anglecam_scale.sources.places import locate
 
 JPEG = b"\xff\xd8\xff\xe0"
 
@@ -84,13 +85,17 @@ def test_an_inaturalist_photo_needs_no_request(make_request, monkeypatch):
     assert (row["photo_id"], row["has_sizes"]) == ("7", True)
 
 
-def test_a_chained_fsspec_url(tmp_path, make_request):
-    with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
-        archive.writestr("plots/one/a.jpg", JPEG)
-        archive.writestr("plots/__MACOSX/a.jpg", JPEG)
-    [row] = read(f"zip://plots::{tmp_path}/all.zip", make_request(), "folder")
-    assert row["photo_id"] == "one/a.jpg"
-    assert row["uri"] == f"zip://plots/one/a.jpg::{tmp_path}/all.zip"
+def test_a_folder_in_an_object_store(s3, make_request):  # noqa: F811
+    store = locate(s3.url).filesystem[0]
+    store.pipe({f"{s3.url}/{key}": JPEG for key in ("plots/one/a b.jpg", "plots/.b.jpg", "c.jpg")})
+    [row] = read(f"{s3.url}/plots/", make_request(), "folder")
+    assert (row["photo_id"], row["uri"]) == ("one/a b.jpg", f"{s3.url}/plots/one/a b.jpg")
+    store.pipe(row["uri"], JPEG * 2)
+    assert read(row["uri"], make_request(), "folder")[0]["stamp"] != row["stamp"]
+    assert len(read(s3.url, make_request(), "folder")) == 2
+    s3.fail_with = 403
+    with pytest.raises(UsageError, match="permissions"):
+        read(f"{s3.url}/plots", make_request(), "folder")
 
 
 def test_an_empty_folder_is_refused(tmp_path, make_request):

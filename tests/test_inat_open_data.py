@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import date
 
-import fsspec
 import pytest
 from folder_server import serve
+from s3_server import s3  # noqa: F401
 from source_records import column, read, snapshot
 
 from anglecam_scale.errors import UsageError
@@ -177,21 +177,16 @@ def test_a_mirror_without_dates_has_no_snapshot(files, make_request):
         assert len(read(url, make_request(), KIND)) == 4
 
 
-def test_an_object_store(files, make_request):
-    store = fsspec.filesystem("memory")
-    store.pipe({f"/mirror/{path.name}": path.read_bytes() for path in files.iterdir()})
-    store.pipe("/mirror/photos/1/medium.JPG", b"")
-    try:
-        row = read("memory://mirror/", make_request(), KIND)[0]
-    finally:
-        store.rm("/mirror", recursive=True)
-    assert row["uri"] == "memory://mirror/photos/1/medium.JPG"
+def test_a_mirror_in_an_object_store(files, s3, make_request):  # noqa: F811
+    store = locate(s3.url).filesystem[0]
+    store.pipe({f"{s3.url}/{path.name}": path.read_bytes() for path in files.iterdir()})
+    store.pipe(f"{s3.url}/photos/1/medium.JPG", b"")
+    assert read(s3.url, make_request(), KIND)[0]["uri"] == f"{s3.url}/photos/1/medium.JPG"
 
 
-def test_only_the_real_bucket_is_opened_anonymously(monkeypatch):
-    monkeypatch.setattr("fsspec.core.url_to_fs", lambda url, **options: (options, url))
-    assert locate("s3://inaturalist-open-data").filesystem[0] == {"anon": True}
-    assert locate("s3://inaturalist-open-data-copy").filesystem[0] == {}
+def test_only_the_real_bucket_is_opened_anonymously(s3):  # noqa: F811
+    assert locate("s3://inaturalist-open-data").filesystem[0].anon
+    assert not locate("s3://inaturalist-open-data-copy").filesystem[0].anon
 
 
 def test_one_build_a_snapshot_which_replaces_the_last(tmp_path, make_request, monkeypatch):

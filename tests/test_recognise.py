@@ -79,6 +79,8 @@ def test_wrong_urls_are_explained(tmp_path, make_request):
     with serve(tmp_path) as url, pytest.raises(UsageError, match="answered 404") as raised:
         open_source(f"{url}/list.csv?token=secret", make_request())
     assert "secret" not in str(raised.value)
+    with pytest.raises(UsageError, match="chain of URLs"):
+        open_source(f"zip://photos::{tmp_path}/all.zip", make_request())
     with pytest.raises(UsageError, match="Protocol not known"):
         open_source("s4://bucket/photos", make_request())
     with pytest.raises(UsageError, match="does not exist"):

@@ -121,7 +121,6 @@ def _remote_rows(place: Place) -> Iterator[Row]:
         yield place.name, place.location, place.version()
         return
     fs, root = place.filesystem
-    fs.invalidate_cache()
     root = root.rstrip("/")
     on_web = isinstance(place, WebPlace)
     folders = [f"{root}/" if on_web else root]

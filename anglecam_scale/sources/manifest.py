@@ -10,13 +10,15 @@ from functools import cached_property
 from duckdb import DuckDBPyRelation
 
 from anglecam_scale.errors import UsageError
+from anglecam_scale.fetching.policy import is_http
 from anglecam_scale.sources import cell_numbers, licences, local_files, photo_urls, taxa
 from anglecam_scale.sources.database import identifier
-from anglecam_scale.sources.places import LocalPlace, is_url, is_web_url
+from anglecam_scale.sources.places import LocalPlace
 from anglecam_scale.sources.source import EXTRA_PREFIX
 from anglecam_scale.sources.staging import stage, unique_name
 from anglecam_scale.sources.table_source import TableSource
 from anglecam_scale.sources.tables import header_key
+from anglecam_scale.storage.filesystems import local_path
 
 # Each column, with the names that stand in for it when it is absent.
 COLUMNS = {
@@ -168,7 +170,7 @@ class Manifest(TableSource):
             names = cursor.sql(f"SELECT DISTINCT {self._filename} FROM {self.table.name}")
             for batch in names.to_arrow_reader(10_000):
                 for name in batch[0].to_pylist():
-                    if name is None or is_web_url(name):
+                    if name is None or is_http(name):
                         continue
                     if isinstance(folder, LocalPlace):
                         yield name, *_on_disk(folder.location, name)
@@ -186,14 +188,15 @@ class Manifest(TableSource):
 
 
 def _on_disk(folder: str, name: str) -> tuple[str, str, str | None]:
-    name = name.removeprefix("file://")
-    if is_url(name):
-        return name, name, None
+    if "://" in name:
+        if not (local := local_path(name)):
+            return name, name, None
+        name = str(local)
     # A list made on Windows or a Mac spells the same name with other slashes or accents.
     slashed = name.replace("\\", "/")
     spellings = (name, *(unicodedata.normalize(form, slashed) for form in ("NFC", "NFD")))
     paths = [
-        os.path.join(folder, os.fsdecode(spelling.encode()))  # noqa: PTH118 - Path is slow
+        os.path.join(folder, os.fsdecode(spelling.encode(errors="surrogateescape")))  # noqa: PTH118 - Path is slow
         for spelling in dict.fromkeys(spellings)
     ]
     stamped = ((path, stamp) for path in paths if (stamp := local_files.stamp(path)))

@@ -1,7 +1,6 @@
 """A file or folder that the user named: on disk, on the web or in an object store."""
 
 import hashlib
-import os
 import re
 import zlib
 from collections.abc import Callable, Iterator
@@ -11,26 +10,19 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
-import fsspec
 import requests
 import urllib3
 
 from anglecam_scale.errors import AngleCamError, UnavailableError, UsageError
 from anglecam_scale.fetching import session as http
 from anglecam_scale.fetching.download import download
+from anglecam_scale.fetching.policy import is_http
 from anglecam_scale.sources.photo_urls import BUCKET
+from anglecam_scale.storage import filesystems
 
 HEAD_BYTES = 1 << 16
 GZIP = b"\x1f\x8b"
 SMALL_FILE_BYTES = 1 << 24
-
-
-def is_url(text: str) -> bool:
-    return re.match(r"[A-Za-z][\w+.:-]+://", text) is not None
-
-
-def is_web_url(text: str) -> bool:
-    return text.lower().startswith(("http://", "https://"))
 
 
 def inflated(head: bytes) -> bytes:
@@ -47,12 +39,10 @@ def content_hash(path: Path) -> str:
 
 
 def locate(location: str) -> "Place":
-    if is_web_url(location):
+    if is_http(location):
         return WebPlace(location)
-    if location.startswith("file://"):
-        path = location.removeprefix("file://")
-        return LocalPlace(path if os.path.lexists(path) else unquote(path))
-    return Place(location) if is_url(location) else LocalPlace(location)
+    path = filesystems.local_path(location)
+    return LocalPlace(str(path)) if path else Place(location)
 
 
 class Place:
@@ -66,22 +56,18 @@ class Place:
 
     @property
     def name(self) -> str:
-        return self._ends[0].rpartition("/")[2]
+        return self._bare.rpartition("/")[2]
 
     @property
     def parent(self) -> "Place":
-        path, tail = self._ends
-        return type(self)(f"{path.rpartition('/')[0]}/{tail}")
+        return type(self)(f"{self._bare.rpartition('/')[0]}/")
 
     def child(self, name: str) -> "Place":
-        path, tail = self._ends
-        return type(self)(f"{path}/{name}{tail}")
+        return type(self)(f"{self._bare}/{name}")
 
     @property
-    def _ends(self) -> tuple[str, str]:
-        """In a chain such as zip://photos::all.zip, the first link holds the path."""
-        path, link, rest = self.location.partition("::")
-        return re.sub(r"(?<=[^:/])/+$|(?<=:/)/$", "", path), link + rest
+    def _bare(self) -> str:
+        return self.location.removesuffix("/")
 
     @cached_property
     def head(self) -> bytes | None:
@@ -102,7 +88,6 @@ class Place:
         """What tells this state of the file from any other, asked anew. None if nothing does."""
         with self.explained():
             fs, path = self.filesystem
-            fs.invalidate_cache(path)
             return stamp_of(fs.info(path))
 
     def local_copy(self, target: Path, say: Callable[[str], None]) -> Path:
@@ -123,14 +108,17 @@ class Place:
 
     @cached_property
     def filesystem(self) -> tuple[Any, str]:
+        if "::" in self.location and not is_http(self.location):
+            raise UsageError(f"{self} is a chain of URLs. Unpack or copy it, and give the folder.")
         try:
-            fs, path = fsspec.core.url_to_fs(self.location, **self._options())
+            fs = filesystems.filesystem(self.location, **self._options())
         except (ValueError, ImportError) as error:
             raise UsageError(f"Cannot open {self}: {error}") from None
-        return fs, path
+        return fs, fs._strip_protocol(self.location)
 
     def _options(self) -> dict[str, Any]:
-        return {"anon": True} if f"{self.location}/".startswith(f"s3://{BUCKET}/") else {}
+        public = f"{self.location}/".startswith(f"s3://{BUCKET}/")
+        return filesystems.endpoint_options(self.location) | ({"anon": True} if public else {})
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -165,8 +153,8 @@ class LocalPlace(Place):
         return self.location
 
     @property
-    def _ends(self) -> tuple[str, str]:
-        return self.path.as_posix(), ""
+    def _bare(self) -> str:
+        return self.path.as_posix().removesuffix("/")
 
     @cached_property
     def head(self) -> bytes | None:
@@ -209,8 +197,8 @@ class WebPlace(Place):
         return super().child(quote(name))
 
     @property
-    def _ends(self) -> tuple[str, str]:
-        return self.location.partition("?")[0].rstrip("/"), ""
+    def _bare(self) -> str:
+        return self.location.partition("?")[0].rstrip("/")
 
     @cached_property
     def head(self) -> bytes | None:
