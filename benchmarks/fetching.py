@@ -16,23 +16,22 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import cv2
 from PIL import Image
 
-from anglecam_scale.fetching.fetcher import Fetcher
 from anglecam_scale.fetching.policy import FetchPolicy, host_of
 from anglecam_scale.imaging.decode import preview
 from anglecam_scale.imaging.resize import SCREEN_PX
 from anglecam_scale.locations import data_dir
+from anglecam_scale.sweep.access import Access
+from anglecam_scale.sweep.loader import Loader
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from servers import serve
 
 THREADS = 32
-BATCH = 128
+BATCH = 64
 
 # Its cheapest settings. It cannot squash, so it fits the longer side, which makes fewer pixels.
 # The shard runs in this process, so that only the work on photos is timed.
@@ -71,16 +70,18 @@ def host_photos(photos: dict[str, bytes], pipe) -> None:
         pipe.recv()
 
 
-def ours_s(urls: list[str], in_threads=bytes, afterwards=id) -> float:
-    fetcher = Fetcher(FetchPolicy(named_hosts=frozenset({host_of(urls[0])})))
+def ours_s(urls: list[str]) -> float:
+    """What a sweep's fetching actor does with each batch."""
+    policy = FetchPolicy(named_hosts=frozenset({host_of(urls[0])}))
+    loader = Loader(Access(policy, None, "large"), threads=1)
+    rows = [{"uri": url, "trusted": True, "has_sizes": False} for url in urls]
     started = time.process_time()
-    with ThreadPoolExecutor(THREADS) as pool:
-        for start in range(0, len(urls), BATCH):
-            batch = urls[start : start + BATCH]
-            for each in list(pool.map(lambda url: in_threads(fetcher.get(url, False)), batch)):
-                afterwards(each)
-    fetcher.close()
-    return time.process_time() - started
+    for start in range(0, len(rows), BATCH):
+        loader.add_previews(rows[start : start + BATCH], with_pixels=False, suspect=False)
+    seconds = time.process_time() - started
+    if not all("preview" in row for row in rows):
+        sys.exit("Some photos failed.")
+    return seconds
 
 
 def img2dataset_s(urls: list[str], python: str) -> float:
@@ -114,15 +115,12 @@ def main() -> None:
     multiprocessing.Process(target=host_photos, args=(photos, far_end), daemon=True).start()
     base = pipe.recv()
     urls = [base + path for path in photos]
-    cv2.setNumThreads(1)
     side_px = statistics.median(preview(data).longer_side_px for data in photos.values())
     kilobytes = statistics.mean(map(len, photos.values())) / 1000
     print(f"{len(files)} photos, {kilobytes:.0f} kB on average, about {side_px:.0f} px")
 
     contenders = {
-        "fetch alone": lambda: ours_s(urls),
-        "fetch, then decode": lambda: ours_s(urls, afterwards=preview),
-        "decode in the fetch threads": lambda: ours_s(urls, in_threads=preview),
+        "anglecam-scale": lambda: ours_s(urls),
         "img2dataset": lambda: img2dataset_s(urls, options.python),
     }
     rates = {name: [] for name in contenders}
@@ -133,7 +131,7 @@ def main() -> None:
     for name, found in rates.items():
         spread = f"{min(found):.0f} to {max(found):.0f}"
         ratio = median[name] / median["img2dataset"]
-        print(f"{name:28} {median[name]:5.0f} photos a CPU-second ({spread}), {ratio:.2f}×")
+        print(f"{name:15} {median[name]:5.0f} photos a CPU-second ({spread}), {ratio:.2f}×")
 
 
 if __name__ == "__main__":

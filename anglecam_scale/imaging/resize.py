@@ -17,4 +17,7 @@ def for_measuring(photo: Pixels) -> Pixels:
 
 def for_screening(photo: Pixels) -> Pixels:
     """Averaged down, so that a small copy and its original look alike."""
+    ratio = max(2, round(max(photo.shape[:2]) / SCREEN_PX))
+    if ratio <= 4:  # averaging by a whole ratio is quicker, even with this step before it
+        photo = np.asarray(cv2.resize(photo, (ratio * SCREEN_PX, ratio * SCREEN_PX)))
     return np.asarray(cv2.resize(photo, (SCREEN_PX, SCREEN_PX), interpolation=cv2.INTER_AREA))

@@ -20,6 +20,11 @@ def dinov2_weights() -> dict[str, Tensor]:
     return load_file(dinov2_file())
 
 
+def under(prefix: str, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """One part's weights, by their names within that part."""
+    return {name.removeprefix(prefix): w for name, w in weights.items() if name.startswith(prefix)}
+
+
 class Backbone(nn.Module):
     """8-bit RGB photos (batch, height, width, 3) to tokens, the class token first."""
 

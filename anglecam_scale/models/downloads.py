@@ -1,9 +1,76 @@
 """Weights that are too large to ship."""
 
+import hashlib
+import os
+from collections.abc import Callable
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download
+from anglecam_scale.errors import AngleCamError, UnavailableError
+from anglecam_scale.locations import cache_dir
+from anglecam_scale.models import weight_cache
+
+DINOV2_REPOSITORY = "timm/vit_small_patch14_dinov2.lvd142m"
+DINOV2_SHA256 = "04d27f3400d059fc0cfd7d17dd1909a75bf3ea8fb3eeb48b97cb99e57ee20081"
+ZENODO_RECORD = "17101166"
+PUBLISHED_NAME = "AngleCamV2.pth"
 
 
 def dinov2_file() -> Path:
-    return Path(hf_hub_download("timm/vit_small_patch14_dinov2.lvd142m", "model.safetensors"))
+    file = weight_cache.path(DINOV2_SHA256)
+    if file.exists():
+        return file
+    from huggingface_hub import hf_hub_download
+
+    try:
+        downloaded = Path(hf_hub_download(DINOV2_REPOSITORY, "model.safetensors"))
+        if weight_cache.sha256(downloaded) != DINOV2_SHA256:
+            raise ValueError("the checksum is wrong")
+    except Exception as error:  # the hub's errors share no base class
+        raise UnavailableError(
+            f"Could not get {DINOV2_REPOSITORY} from Hugging Face ({type(error).__name__}: "
+            f"{str(error).partition(chr(10))[0]}).\nRerun online, or save its model.safetensors "
+            f"as {file}."
+        ) from error
+    weight_cache.save(file, downloaded.read_bytes())
+    return file
+
+
+def published_file(say: Callable[[str], None]) -> Path:
+    """The authors' checkpoint. It gets its name in the cache only once it is verified."""
+    file = cache_dir("published") / PUBLISHED_NAME
+    if file.exists():
+        return file
+    try:
+        _download_published(file, say)
+    except (AngleCamError, OSError, ValueError, LookupError, TypeError) as error:
+        cause = "no answer" if isinstance(error, OSError) else str(error).partition("\n")[0]
+        raise UnavailableError(
+            f"Could not get the model anglecam-v2 from Zenodo: {cause}\nRerun later, or download "
+            f"{PUBLISHED_NAME} from https://doi.org/10.5281/zenodo.{ZENODO_RECORD} and pass "
+            "--model PATH, or use --model bundled."
+        ) from error
+    return file
+
+
+def _download_published(file: Path, say: Callable[[str], None]) -> None:
+    from anglecam_scale.fetching.download import download
+    from anglecam_scale.fetching.session import session
+
+    say("Asking Zenodo for the published model")
+    zenodo = os.environ.get("ANGLECAM_ZENODO_URL", "https://zenodo.org").rstrip("/")
+    with session() as http:
+        reply = http.get(f"{zenodo}/api/records/{ZENODO_RECORD}")
+    if not reply.ok:
+        raise ValueError(f"it answered {reply.status_code}")
+    entries = {entry["key"]: entry for entry in reply.json()["files"]}
+    if PUBLISHED_NAME not in entries:
+        raise ValueError(f"its record has no {PUBLISHED_NAME}")
+    algorithm, expected = entries[PUBLISHED_NAME]["checksum"].split(":")
+    unverified = file.with_suffix(".unverified")
+    download(entries[PUBLISHED_NAME]["links"]["self"], unverified, say)
+    with unverified.open("rb") as opened:
+        matches = hashlib.file_digest(opened, algorithm).hexdigest() == expected
+    if not matches:
+        unverified.unlink()
+        raise ValueError("the file does not match the record's checksum")
+    unverified.replace(file)

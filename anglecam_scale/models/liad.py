@@ -10,3 +10,8 @@ NODES_DEG = np.linspace(0.0, 90.0, 43)
 def mean_angle(liad: NDArray[np.floating]) -> NDArray[np.float64]:
     """The probability-weighted mean, in degrees, over the last axis."""
     return liad.astype(np.float64) @ NODES_DEG
+
+
+def normalised(liad: NDArray[np.floating]) -> NDArray[np.float32]:
+    """In half precision, a softmax sums to 1 only roughly."""
+    return (liad / liad.sum(axis=-1, keepdims=True)).astype(np.float32)

@@ -16,7 +16,7 @@ def local_path(location: str) -> Path | None:
     protocol, rest = split_protocol(location)
     if protocol in ("file", "local"):
         # Browsers and pathlib percent-encode these URLs, and fsspec does not.
-        return Path(rest if os.path.lexists(rest) else unquote(rest))
+        return Path(rest if os.path.lexists(rest) else unquote(rest, errors="surrogateescape"))
     return None if protocol and protocol.isalnum() else Path(location)
 
 

@@ -1,0 +1,22 @@
+"""The public Python functions. Each command is a shell over one of them."""
+
+from anglecam_scale.analysis.query import connect, query
+from anglecam_scale.errors import AngleCamError, UnavailableError, UsageError
+from anglecam_scale.sweep.estimate import Estimate
+from anglecam_scale.sweep.progress import Status, status
+from anglecam_scale.sweep.reporter import Reporter
+from anglecam_scale.sweep.run import Summary, sweep
+
+__all__ = [
+    "AngleCamError",
+    "Estimate",
+    "Reporter",
+    "Status",
+    "Summary",
+    "UnavailableError",
+    "UsageError",
+    "connect",
+    "query",
+    "status",
+    "sweep",
+]

@@ -1,0 +1,82 @@
+"""The `anglecam-scale` command. Each subcommand imports its work late, so that --help is quick."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+import typer
+
+from anglecam_scale import __version__
+from anglecam_scale.cli.sweep_command import sweep
+from anglecam_scale.errors import AngleCamError, UnavailableError
+
+app = typer.Typer(
+    help="Leaf inclination angle distributions from iNaturalist, GBIF and your own photos.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+Folder = Annotated[str, typer.Argument(metavar="DIR", help="The --out of a sweep.")]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+app.command()(sweep)
+
+
+@app.command()
+def query(
+    folder: Folder,
+    sql: Annotated[str, typer.Argument(metavar="SQL", help='Such as "FROM by_species".')],
+    output_format: Annotated[Literal["table", "csv", "json"], typer.Option("--format")] = "table",
+) -> None:
+    """Run DuckDB SQL over a sweep's results. SHOW TABLES lists the views."""
+    from anglecam_scale.analysis.query import explained_errors, query
+    from anglecam_scale.cli import answers
+
+    with explained_errors():
+        answers.WRITERS[output_format](query(folder, sql))
+
+
+@app.command()
+def status(folder: Folder) -> None:
+    """Show a sweep's progress, and what a rerun would do."""
+    from anglecam_scale.cli import summaries
+    from anglecam_scale.sweep.progress import status
+
+    print(summaries.status_text(status(folder)))
+
+
+def main() -> None:
+    run(app, sys.argv[1:], "anglecam-scale")
+
+
+def run(command: typer.Typer, arguments: Sequence[str], name: str) -> None:
+    try:
+        command(arguments, prog_name=name)
+    except AngleCamError as error:
+        _fail(error)
+    except BrokenPipeError:  # such as `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:  # a full or read-only cache, most likely
+        _fail(UnavailableError(f"{error}.\nFix that and rerun: finished work is kept."))
+
+
+def _fail(error: AngleCamError) -> None:
+    print(f"Error: {error}", file=sys.stderr)
+    sys.exit(error.exit_status)

@@ -1,0 +1,46 @@
+"""What the scripts in jobs/ share: `sweep`, with the ways of `ray job submit`."""
+
+import sys
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from anglecam_scale.cli import app, sweep_command
+from anglecam_scale.errors import UsageError
+from anglecam_scale.storage.filesystems import local_path
+from anglecam_scale.sweep.settings import load_settings
+
+
+def main(default_source: str | None = None) -> None:
+    """Takes the arguments of `sweep`, and a TOML file as a bare word."""
+
+    def complete(options: dict[str, Any]) -> None:
+        words = options["source"] or []
+        configs = [word for word in words if word.lower().endswith(".toml")]
+        configs += [config] if (config := options.pop("config")) else []
+        if len(configs) > 1:
+            raise UsageError(f"Give one settings file, not {' and '.join(configs)}.")
+        options["source"] = [word for word in words if word not in configs] or None
+        settings = load_settings(configs[0] if configs else None, options)
+        options["config"] = configs[0] if configs else None
+        options["source"] = settings.source or default_source
+        if not (options["source"] or settings.out):
+            now = f"{datetime.now():%Y%m%d-%H%M%S}"
+            options["out"] = Path.home() / "anglecam-results" / f"sample-{now}"
+        _refuse_rays_copy(settings.out)
+
+    job = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+    job.command(context_settings={"obj": complete})(sweep_command.sweep)
+    # Depending on where it stands, Ray passes its `--` on.
+    app.run(job, [word for word in sys.argv[1:] if word != "--"], Path(sys.argv[0]).name)
+
+
+def _refuse_rays_copy(out: str | None) -> None:
+    folder = local_path(out) if out else None
+    if folder and "working_dir_files" in folder.expanduser().resolve().parts:
+        raise UsageError(
+            f"{out} would lie in Ray's copy of the working directory, which Ray deletes.\n"
+            "Give --out an absolute path or an s3:// URL."
+        )

@@ -1,0 +1,94 @@
+"""Picks the fastest engine that passes the drift check, and remembers the choice."""
+
+import hashlib
+import json
+from dataclasses import asdict
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock
+
+from anglecam_scale.locations import PACKAGE, cache_dir
+from anglecam_scale.models import weight_cache
+from anglecam_scale.models.engines import Engine, drift
+from anglecam_scale.models.networks import Network
+
+Runtime = Literal["cuda", "openvino", "torch"]
+
+
+def best_runtime(has_gpu: bool) -> Runtime:
+    if has_gpu:
+        import torch
+
+        if torch.cuda.is_available():
+            return "cuda"
+    return "openvino" if find_spec("openvino") else "torch"
+
+
+def load_engine(network: Network, runtime: Runtime, threads: int, exact: bool = False) -> Engine:
+    hardware, precisions = _candidates(network, runtime)
+    if exact:
+        precisions = ["float32"]
+    key = repr((network.layout, network.sha256, hardware, precisions, _code_digest()))
+    folder = cache_dir("engines") / hashlib.sha256(key.encode()).hexdigest()[:24]
+    choice = folder / "choice.json"
+    folder.mkdir(exist_ok=True)
+    with FileLock(folder / "lock"):  # the actors on a node share the work
+        if not choice.exists():
+            return _choose(network, runtime, threads, precisions, choice)
+    return _open(network, runtime, threads, json.loads(choice.read_text())["precision"], folder)
+
+
+def _candidates(network: Network, runtime: Runtime) -> tuple[str, list[str]]:
+    """The hardware's name, and its precisions from the fastest down."""
+    if runtime == "openvino":
+        from anglecam_scale.models.engines import open_vino
+
+        int8 = ["int8"] if network.layout == "screen" else []
+        bfloat16 = ["bfloat16"] if open_vino.has_bfloat16() else []
+        return open_vino.hardware(), [*int8, *bfloat16, "float32"]
+    import torch
+
+    if runtime == "cuda":
+        return f"{torch.__version__} {torch.cuda.get_device_name()}", ["float16", "float32"]
+    return torch.__version__, ["float32"]
+
+
+def _choose(
+    network: Network, runtime: Runtime, threads: int, precisions: list[str], choice: Path
+) -> Engine:
+    drifts = {}
+    if len(precisions) > 1:
+        photos = drift.probe_photos(network)
+        reference = _open(network, "torch", threads, "float32", choice.parent)(photos)
+    for precision in precisions:
+        if runtime == "openvino":
+            from anglecam_scale.models.engines import open_vino
+
+            open_vino.convert(network, precision, choice.parent / "network.xml")
+        engine = _open(network, runtime, threads, precision, choice.parent)
+        if precision == "float32":
+            break
+        drifts[precision] = drift.between(network, engine(photos), reference)
+        if drifts[precision].acceptable:
+            break
+    record = {"precision": precision, "drift": {name: asdict(d) for name, d in drifts.items()}}
+    weight_cache.save(choice, json.dumps(record, indent=2).encode())
+    return engine
+
+
+def _open(network: Network, runtime: Runtime, threads: int, precision: str, folder: Path) -> Engine:
+    if runtime == "openvino":
+        from anglecam_scale.models.engines.open_vino import OpenVinoEngine
+
+        return OpenVinoEngine(folder / "network.xml", precision, threads)
+    from anglecam_scale.models.engines.pytorch import TorchEngine
+
+    return TorchEngine(network, "cuda" if runtime == "cuda" else "cpu", precision, threads)
+
+
+def _code_digest() -> str:
+    """A converted network is stale once the code that defines it changes."""
+    sources = sorted((PACKAGE / "models").rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in sources)).hexdigest()

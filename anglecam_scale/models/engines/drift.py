@@ -1,0 +1,41 @@
+"""How far a fast engine's answers are from float32's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from anglecam_scale.imaging import decode
+from anglecam_scale.imaging.resize import Pixels
+from anglecam_scale.locations import SAMPLE
+from anglecam_scale.models import liad, verdicts
+from anglecam_scale.models.engines import Outputs
+from anglecam_scale.models.networks import Network
+
+# Mean absolute change and bias. The promise for angles is 0.5° and 0.2°; the rest is a margin,
+# because the check has only a few dozen rendered photos to go on.
+ANGLE_BUDGET_DEG = (0.35, 0.15)
+SCORE_BUDGET = (0.03, 0.015)
+_PHOTOS = 32
+
+
+@dataclass(frozen=True)
+class Drift:
+    mean_absolute: float
+    bias: float
+    acceptable: bool
+
+
+def probe_photos(network: Network) -> Pixels:
+    files = sorted(SAMPLE.rglob("*.jpg"))
+    chosen = (files[index * len(files) // _PHOTOS] for index in range(_PHOTOS))
+    read = decode.preview if network.layout == "screen" else decode.full
+    return np.stack([read(file.read_bytes()).pixels for file in chosen])
+
+
+def between(network: Network, outputs: Outputs, reference: Outputs) -> Drift:
+    if network.layout == "screen":
+        changes, budget = (outputs - reference)[:, verdicts.SCORE], SCORE_BUDGET
+    else:
+        changes, budget = liad.mean_angle(outputs - reference), ANGLE_BUDGET_DEG
+    mean_absolute, bias = float(np.abs(changes).mean()), float(changes.mean())
+    return Drift(mean_absolute, bias, mean_absolute <= budget[0] and abs(bias) <= budget[1])

@@ -1,0 +1,75 @@
+"""OpenVINO on x86 CPUs. A network is converted from PyTorch once, and then loads without it."""
+
+import queue
+import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from anglecam_scale.imaging.resize import MEASURE_PX, Pixels
+from anglecam_scale.models.engines import Outputs
+from anglecam_scale.models.networks import Network
+
+# Importing OpenVINO reports to Intel's analytics, unless this import of its own fails.
+sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+import openvino  # noqa: E402
+
+
+def hardware() -> str:
+    return f"{openvino.__version__} {openvino.Core().get_property('CPU', 'FULL_DEVICE_NAME')}"
+
+
+def has_bfloat16() -> bool:
+    return openvino.Core().get_property("CPU", "INFERENCE_PRECISION_HINT") == openvino.Type.bf16
+
+
+def convert(network: Network, precision: str, file: Path) -> None:
+    import torch
+
+    # One fixed shape is quickest, and keeps a photo's answer independent of its neighbours.
+    shape = ((MEASURE_PX // network.input_px) ** 2, network.input_px, network.input_px, 3)
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        converted = openvino.convert_model(
+            network.build(int8=precision == "int8"),
+            example_input=torch.zeros(shape, dtype=torch.uint8),
+            input=[(shape, openvino.Type.u8)],
+        )
+    file.with_suffix(".bin").unlink(missing_ok=True)  # a refused engine may still map it
+    openvino.save_model(converted, file, compress_to_fp16=False)
+
+
+class OpenVinoEngine:
+    def __init__(self, file: Path, precision: str, threads: int) -> None:
+        self.name = f"openvino-{precision}"
+        # A stream for each core does more than all cores sharing one batch.
+        compiled = openvino.Core().compile_model(
+            file,
+            "CPU",
+            {
+                "INFERENCE_PRECISION_HINT": "bf16" if precision == "bfloat16" else "f32",
+                "NUM_STREAMS": threads,
+                "INFERENCE_NUM_THREADS": threads,
+                "ENABLE_HYPER_THREADING": True,
+                "ENABLE_CPU_PINNING": False,  # several actors would pin the same cores
+            },
+        )
+        self._shape = tuple(compiled.input().shape)
+        self._pool = ThreadPoolExecutor(threads)
+        self._requests: queue.SimpleQueue[openvino.InferRequest] = queue.SimpleQueue()
+        for _ in range(threads):
+            self._requests.put(compiled.create_infer_request())
+
+    def __call__(self, photos: Pixels) -> Outputs:
+        size = self._shape[0]
+        batches = (photos[start : start + size] for start in range(0, len(photos), size))
+        return np.concatenate(list(self._pool.map(self._infer, batches)))
+
+    def _infer(self, photos: Pixels) -> Outputs:
+        request = self._requests.get()
+        try:
+            request.get_input_tensor().data[: len(photos)] = photos
+            return request.infer()[0][: len(photos)]
+        finally:
+            self._requests.put(request)

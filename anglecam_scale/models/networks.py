@@ -1,0 +1,89 @@
+"""Networks by name. PyTorch is imported only when one has to be built."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from anglecam_scale.errors import UsageError
+from anglecam_scale.imaging.resize import MEASURE_PX, SCREEN_PX
+from anglecam_scale.locations import WEIGHTS
+from anglecam_scale.models import downloads, weight_cache
+
+if TYPE_CHECKING:
+    from torch import nn
+
+PUBLISHED = "anglecam-v2"
+BUNDLED = "bundled"
+
+
+@dataclass(frozen=True)
+class Network:
+    """Names weights in the cache. It holds no path, so it means the same on every node."""
+
+    name: str
+    layout: Literal["screen", "bundled", "published"]
+    sha256: str
+
+    @property
+    def version(self) -> str:
+        return f"{self.name}@{self.sha256[:12]}"
+
+    @property
+    def input_px(self) -> int:
+        return SCREEN_PX if self.layout == "screen" else MEASURE_PX
+
+    @property
+    def weight_files(self) -> list[str]:
+        """Their digests in the weight cache."""
+        backbone = [] if self.layout == "published" else [downloads.DINOV2_SHA256]
+        return [self.sha256, *backbone]
+
+    def build(self, int8: bool = False) -> "nn.Module":
+        from safetensors.torch import load_file
+
+        from anglecam_scale.models.bundled import BundledNetwork
+        from anglecam_scale.models.published import PublishedNetwork
+        from anglecam_scale.models.screen import ScreenNetwork
+
+        weights = load_file(weight_cache.path(self.sha256))
+        if self.layout == "screen":
+            return ScreenNetwork(weights, int8).eval()
+        return (BundledNetwork if self.layout == "bundled" else PublishedNetwork)(weights).eval()
+
+
+def screen(file: Path = WEIGHTS / "screen.safetensors") -> Network:
+    return _ours("screen", file)
+
+
+def angle_model(name: str, say: Callable[[str], None] = lambda _: None) -> Network:
+    if name == BUNDLED:
+        return _ours("bundled", WEIGHTS / "bundled.safetensors")
+    if name == PUBLISHED:
+        return _checkpoint(name, downloads.published_file(say))
+    file = Path(name).expanduser()
+    if not file.is_file():
+        raise UsageError(
+            f"There is no model {name}. Give {PUBLISHED}, {BUNDLED} or the path of a checkpoint."
+        )
+    return _checkpoint(file.stem, file)
+
+
+def _ours(layout: Literal["screen", "bundled"], file: Path) -> Network:
+    downloads.dinov2_file()
+    network = Network(layout, layout, weight_cache.sha256(file))
+    if not (cached := weight_cache.path(network.sha256)).exists():
+        weight_cache.save(cached, file.read_bytes())
+    return network
+
+
+def _checkpoint(name: str, file: Path) -> Network:
+    """Checked and converted here, so that a bad file fails early and no worker unpickles."""
+    network = Network(name, "published", weight_cache.sha256(file))
+    if not (cached := weight_cache.path(network.sha256)).exists():
+        from safetensors.torch import save
+
+        from anglecam_scale.models.published import read_checkpoint
+
+        weight_cache.save(cached, save(read_checkpoint(file)))
+    return network

@@ -1,0 +1,37 @@
+"""What the screen's output means."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anglecam_scale.imaging.resize import Pixels
+from anglecam_scale.reasons import Rejection
+
+# A row of the screen's output: the score, the pitch, then a logit for each Rejection in order.
+SCORE, PITCH, FAULTS = 0, 1, slice(2, None)
+PASS_SCORE = 0.5  # training shifts the score so that the chosen threshold falls here
+_GREY_CHROMA = 3.0  # of 255; JPEG noise in a grey photo stays under it
+
+
+@dataclass(frozen=True)
+class Verdict:
+    view_score: float
+    pitch_deg: float
+    modality: str
+    rejection: Rejection | None
+
+
+def verdict(output: NDArray[np.float32], preview: Pixels) -> Verdict:
+    fault = list(Rejection)[int(output[FAULTS].argmax())]
+    return Verdict(
+        view_score=float(output[SCORE]),
+        pitch_deg=float(output[PITCH]),
+        modality=_modality(preview),
+        rejection=None if output[SCORE] >= PASS_SCORE else fault,
+    )
+
+
+def _modality(preview: Pixels) -> str:
+    channel_steps = np.diff(preview[::4, ::4].astype(np.int16), axis=2)
+    return "grey" if np.abs(channel_steps).mean() < _GREY_CHROMA else "colour"

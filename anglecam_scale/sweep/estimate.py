@@ -1,0 +1,86 @@
+"""What a sweep would cost and yield, worked out before any photo is fetched."""
+
+from dataclasses import dataclass
+
+from anglecam_scale.fetching.hosts import STATIC_BYTES_PER_S
+from anglecam_scale.fetching.policy import STATIC_HOST
+from anglecam_scale.sweep.catalogue import Catalogue
+from anglecam_scale.sweep.intake import Listing
+from anglecam_scale.sweep.progress import Status
+from anglecam_scale.sweep.settings import Settings
+from anglecam_scale.sweep.targets import GROUP, grouped
+from anglecam_scale.sweep.workspace import Workspace
+
+# Measured on iNaturalist photos (docs/speed.md). An output's own figures replace them.
+PASS_RATE = 0.15
+PHOTOS_A_CORE_SECOND = {"screened": 30, "keep_all": 10}
+_ENOUGH_PHOTOS = 200
+# Assumed: the sources do not give sizes.
+ASSUMED_BYTES = {"small": 35e3, "medium": 130e3, "large": 500e3, "original": 1.8e6, "other": 2e6}
+
+
+@dataclass(frozen=True)
+class Group:
+    species: str | None
+    biome: str | None
+    season: str | None
+    photos: int
+    usable: float
+
+
+@dataclass(frozen=True)
+class Estimate:
+    photos: int  # to fetch
+    already_done: int
+    bytes: int
+    seconds: float
+    pass_rate: float
+    photos_per_second: float
+    groups: list[Group]  # of the photos that are new to the output, the largest first
+    listings: list[Listing]
+    warnings: list[str]
+
+
+def estimate(
+    settings: Settings,
+    catalogue: Catalogue,
+    so_far: Status | None,
+    cpus: int,
+    listings: list[Listing],
+    warnings: list[str],
+    work: Workspace,
+) -> Estimate:
+    pass_rate, rate = (
+        PASS_RATE,
+        cpus * PHOTOS_A_CORE_SECOND["keep_all" if settings.keep_all else "screened"],
+    )
+    if so_far and so_far.measured + so_far.rejected >= _ENOUGH_PHOTOS:
+        rate = so_far.photos_per_second or rate
+        if so_far.measured and not settings.keep_all:
+            pass_rate = so_far.measured / (so_far.measured + so_far.rejected)
+
+    new = work.view(f"FROM {catalogue.rows} WHERE shard IS NULL")
+    most = f"ceil({settings.target} / {pass_rate})" if settings.target else "count(*)"
+    counted = work.db.sql(f"""SELECT {GROUP}, least(count(*), {most})::BIGINT AS photos
+        FROM {grouped(new, work)} GROUP BY {GROUP} ORDER BY photos DESC, {GROUP}""").fetchall()
+    groups = [Group(*row, usable=row[-1] * pass_rate) for row in counted]
+    photos = sum(group.photos for group in groups) + (so_far.left if so_far else 0)
+
+    large, other = ASSUMED_BYTES[settings.fetch_size], ASSUMED_BYTES["other"]
+    sized = large if settings.keep_all else ASSUMED_BYTES["small"] + pass_rate * large
+    size = f"""CASE WHEN has_sizes THEN {sized}
+        ELSE coalesce(try_cast(split_part(stamp, '-', 1) AS DOUBLE), {other}) END"""
+    ((mean_bytes, mean_static_bytes),) = work.db.sql(f"""
+        SELECT avg({size}), avg(if(contains(uri, '//{STATIC_HOST}/'), {size}, 0))
+        FROM {new if groups else catalogue.rows}""").fetchall()
+    return Estimate(
+        photos=photos,
+        already_done=so_far.photos - so_far.left if so_far else 0,
+        bytes=round(photos * mean_bytes),
+        seconds=photos * max(1 / rate, mean_static_bytes / STATIC_BYTES_PER_S),
+        pass_rate=pass_rate,
+        photos_per_second=rate,
+        groups=groups,
+        listings=listings,
+        warnings=warnings,
+    )

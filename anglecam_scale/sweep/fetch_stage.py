@@ -1,0 +1,34 @@
+"""The first stage, on CPUs: a ticket in, its photos' previews out."""
+
+from typing import Any
+
+import pyarrow as pa
+import ray
+
+from anglecam_scale.sweep.access import Access
+from anglecam_scale.sweep.loader import Loader, Row
+from anglecam_scale.sweep.records import FETCHED, packed
+
+
+class FetchPhotos:
+    def __init__(self, dispatcher: Any, access: Access, keep_all: bool, threads: int) -> None:
+        self._dispatcher, self._keep_all = dispatcher, keep_all
+        self._loader = Loader(access, threads)
+
+    def __call__(self, tickets: pa.Table) -> pa.Table:
+        (ticket,) = tickets["ticket"].to_pylist()
+        return packed(ticket, self._fetch(ticket), FETCHED)
+
+    def _fetch(self, ticket: int) -> list[Row]:
+        assignment = ray.get(self._dispatcher.take.remote(ticket))
+        if assignment is None:
+            return []
+        batch, attempt = assignment
+        rows = batch.errands.to_pylist()
+        self._loader.fetcher.pause(batch.work.host, attempt.paused_until)
+        self._loader.add_previews(rows, self._keep_all, attempt.is_repeat)
+        # The next stage asks this host for the survivors' large copies.
+        asks_again = not self._keep_all and any(row["has_sizes"] for row in rows)
+        paused_until = self._loader.fetcher.paused_until(batch.work.host)
+        ray.get(self._dispatcher.report.remote(ticket, paused_until, not asks_again))
+        return rows

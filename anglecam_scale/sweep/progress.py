@@ -1,0 +1,65 @@
+"""How far an output has come."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from anglecam_scale.reasons import PASSING
+from anglecam_scale.storage import output
+from anglecam_scale.storage.store import Store
+from anglecam_scale.sweep.catalogue import Catalogue
+from anglecam_scale.sweep.ledger import Ledger
+from anglecam_scale.sweep.workspace import workspace
+
+
+@dataclass(frozen=True)
+class Status:
+    folder: str
+    photos: int
+    measured: int
+    rejections: dict[str, int]  # by reason, the most frequent first
+    failures: dict[str, int]
+    left: int  # what a rerun would do: photos with no row yet, or with a passing failure
+    outdated_files: int  # which a rerun would rewrite, without running a model
+    model: str
+    photos_per_second: float | None  # in the last run that did any, without its start-up
+
+    @property
+    def rejected(self) -> int:
+        return sum(self.rejections.values())
+
+    @property
+    def failed(self) -> int:
+        return sum(self.failures.values())
+
+    @property
+    def to_retry(self) -> int:
+        return sum(count for reason, count in self.failures.items() if reason in PASSING)
+
+
+def status(folder: str | os.PathLike[str]) -> Status:
+    """Safe to call while a sweep is writing to `folder`."""
+    store = Store(os.fspath(folder))
+    record = output.read_record(store)
+    with workspace() as work:
+        return status_of(store, record, Ledger(store, Catalogue(store, work)))
+
+
+def status_of(store: Store, record: dict[str, Any], ledger: Ledger) -> Status:
+    counts = ledger.counts()
+
+    def by_reason(prefix: str) -> dict[str, int]:
+        return {k.removeprefix(prefix): n for k, n in counts.most_common() if k.startswith(prefix)}
+
+    rates = [run["photos"] / run["seconds"] for run in record["runs"] if run.get("seconds")]
+    return Status(
+        folder=store.url,
+        photos=sum(shard.photos for shard in ledger.shards.values()),
+        measured=counts["measured"],
+        rejections=by_reason("rejected "),
+        failures=by_reason("failed "),
+        left=sum(ledger.left(PASSING).values()),
+        outdated_files=len(ledger.outdated()),
+        model=record["model"],
+        photos_per_second=rates[-1] if rates else None,
+    )

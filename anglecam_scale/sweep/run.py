@@ -1,0 +1,244 @@
+"""One sweep, from its settings to its summary."""
+
+import hashlib
+import os
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from anglecam_scale import __version__
+from anglecam_scale.errors import UsageError
+from anglecam_scale.locations import SAMPLE
+from anglecam_scale.models import networks
+from anglecam_scale.reasons import PASSING, Failure
+from anglecam_scale.sources.recognise import open_source
+from anglecam_scale.sources.source import EXTRA_PREFIX, Request
+from anglecam_scale.storage import output
+from anglecam_scale.storage.lease import sole_writer
+from anglecam_scale.storage.store import Store
+from anglecam_scale.sweep import ray_runtime
+from anglecam_scale.sweep.access import access_for
+from anglecam_scale.sweep.catalogue import Catalogue
+from anglecam_scale.sweep.dispatcher import Work
+from anglecam_scale.sweep.estimate import Estimate, estimate
+from anglecam_scale.sweep.intake import OWN_KINDS, Listing, origin
+from anglecam_scale.sweep.ledger import Ledger
+from anglecam_scale.sweep.method import Method, opened_record
+from anglecam_scale.sweep.progress import Status, status_of
+from anglecam_scale.sweep.reporter import Reporter
+from anglecam_scale.sweep.settings import Settings, load_settings
+from anglecam_scale.sweep.targets import Targets
+from anglecam_scale.sweep.workspace import Workspace, workspace
+
+if TYPE_CHECKING:
+    from anglecam_scale.sweep.pipeline import Pipeline
+
+Location = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Summary:
+    status: Status  # of the whole output
+    processed: int  # photos in this run
+    startup_s: float  # until a model was loaded and the first photo asked for
+    seconds: float  # from then until the last commit
+    listings: list[Listing]
+    warnings: list[str]
+
+
+def sweep(
+    source: Location | Sequence[Location] | None = None,
+    out: Location | None = None,
+    *,
+    config: Location | None = None,
+    reporter: Reporter | None = None,
+    **options: Any,
+) -> Summary | Estimate:
+    """Measures the photos of `source` that `out` lacks. With `dry_run`, only estimates that.
+
+    `options` are the command's, such as `taxon="Quercus"` or `keep_all=True`.
+    """
+    settings = load_settings(config, {"source": source, "out": out, **options})
+    if not settings.out and not settings.dry_run:
+        raise UsageError("Name a folder for the results with --out.")
+    with workspace() as work:
+        run = _Run(settings, reporter or Reporter(), work)
+        return run.estimate() if settings.dry_run else run.sweep()
+
+
+class _Run:
+    def __init__(self, settings: Settings, reporter: Reporter, work: Workspace) -> None:
+        self.began = time.time()
+        self.settings, self.reporter, self.work = settings, reporter, work
+        self.warnings: list[str] = []
+        self.processed = 0
+        self.cleanup = ExitStack()
+        request = Request(
+            settings.selection,
+            work.db,
+            work.scratch,
+            api_url=settings.api_url,
+            photo_base_url=settings.photo_base_url,
+            dry_run=settings.dry_run,
+            say=reporter.say,
+            warn=self.warnings.append,
+        )
+        self.locations = settings.source or (str(SAMPLE),)
+        self.sources = [open_source(location, request) for location in self.locations]
+        self.snapshots = [source.snapshot() for source in self.sources]
+        self.access = access_for(settings)
+
+    def estimate(self) -> Estimate:
+        store = Store(self.settings.out) if self.settings.out else None
+        exists = store and store.exists(output.RECORD)
+        catalogue = Catalogue(store if exists else None, self.work)
+        so_far = None
+        if store and exists:
+            so_far = status_of(store, output.read_record(store), Ledger(store, catalogue))
+        listings = self._add_sources(catalogue)
+        cpus = self.settings.cpus or os.cpu_count() or 1
+        return estimate(self.settings, catalogue, so_far, cpus, listings, self.warnings, self.work)
+
+    def sweep(self) -> Summary:
+        store = self.store
+        with sole_writer(store), self.cleanup:
+            record = opened_record(store, self.method)
+            if ray_runtime.has_cluster():
+                _ = self.pipeline  # a cluster may refuse the output: learn that before listing
+            catalogue = Catalogue(store, self.work)
+            call = self._call_digest()
+            listings = (
+                [] if self._can_skip_listing(catalogue, call) else self._add_sources(catalogue)
+            )
+            record["runs"].append(self._describe_run())
+            ledger = self._measure_all(catalogue, call if listings else None, record)
+            started = self.pipeline.started_at if self.processed else None
+            startup_s = (started or time.time()) - self.began
+            seconds = time.time() - started if started else 0
+            record["runs"][-1].update(photos=self.processed, seconds=seconds)
+            output.write_record(store, record)
+            status = status_of(store, record, ledger)
+        warnings = list(dict.fromkeys(self.warnings))
+        return Summary(status, self.processed, startup_s, seconds, listings, warnings)
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(str(self.settings.out))
+
+    @cached_property
+    def method(self) -> Method:
+        settings = self.settings
+        name = settings.model or (networks.PUBLISHED if settings.source else networks.BUNDLED)
+        self.reporter.say("Preparing the model")
+        model = networks.angle_model(name, self.reporter.say)
+        return Method(
+            networks.screen(), model, settings.keep_all, settings.exact, settings.fetch_size
+        )
+
+    @cached_property
+    def pipeline(self) -> "Pipeline":
+        """Ray starts only when there is work for it."""
+        from anglecam_scale.sweep import pools, shared_paths
+        from anglecam_scale.sweep.pipeline import Pipeline
+
+        self.reporter.say("Starting Ray")
+        cpus, gpus = self.settings.cpus, self.settings.gpus
+        embedded = self.cleanup.enter_context(ray_runtime.running(cpus, gpus))
+        room = pools.capacity(cpus, gpus)
+        if not embedded:
+            photos = [source.location for source in self.sources if source.kind in OWN_KINDS]
+            shared_paths.require(self.store, photos, room.autoscales)
+        return Pipeline(self.method, self.access, room, send_weights=not embedded)
+
+    def _call_digest(self) -> str:
+        sources = [
+            (origin(source), x) for source, x in zip(self.sources, self.snapshots, strict=True)
+        ]
+        call = (__version__, sources, self.settings.selection.model_dump_json())
+        return hashlib.sha256(repr(call).encode()).hexdigest()
+
+    def _can_skip_listing(self, catalogue: Catalogue, call: str) -> bool:
+        if self.settings.target or not catalogue.holds(call):
+            return False
+        if None not in self.snapshots:
+            return True
+        # An API has no snapshots, and listing it can take hours. Photos that an interrupted run
+        # never reached come first; the run after that looks for new ones.
+        return bool(Ledger(self.store, catalogue).left(frozenset()))
+
+    def _add_sources(self, catalogue: Catalogue) -> list[Listing]:
+        pairs = zip(self.sources, self.snapshots, strict=True)
+        listings = [catalogue.add(source, snapshot) for source, snapshot in pairs]
+        for listing in listings:
+            if not listing.selected:
+                if not any(other.selected for other in listings):
+                    raise UsageError(listing.why_empty())
+                self.warnings.append(listing.why_empty())
+        return listings
+
+    def _describe_run(self) -> dict[str, Any]:
+        pairs = zip(self.sources, self.snapshots, strict=True)
+        return {
+            "began": f"{datetime.fromtimestamp(self.began, UTC):%Y-%m-%dT%H:%M:%SZ}",
+            "version": __version__,
+            "sources": [
+                {"location": origin(source), "kind": source.kind, "snapshot": snapshot}
+                for source, snapshot in pairs
+            ],
+            "selection": self.settings.selection.model_dump(mode="json", exclude_defaults=True),
+            "warnings": self.warnings,
+        }
+
+    def _measure_all(
+        self, catalogue: Catalogue, call: str | None, record: dict[str, Any]
+    ) -> Ledger:
+        """`call` is None when the catalogue is as it was saved."""
+        store, settings = self.store, self.settings
+        own = [name for name in self.work.types(catalogue.rows) if name.startswith(EXTRA_PREFIX)]
+        record["has_own_columns"] = bool(own)
+        output.write_record(store, record)
+        self.reporter.say("Writing the catalogue")
+        if call and not settings.target:
+            catalogue.admit()
+        if call:
+            catalogue.save(store, call)
+        ledger = self._measure(catalogue, first_shard=0)
+        if call and settings.target:
+            targets = Targets(settings.target, settings.seed, catalogue, self.work)
+            while targets.admit_wave(store):
+                catalogue.save(store, call)
+                ledger = self._measure(catalogue, first_shard=max(ledger.shards, default=-1) + 1)
+        return ledger
+
+    def _measure(self, catalogue: Catalogue, first_shard: int) -> Ledger:
+        ledger = Ledger(self.store, catalogue)
+        ledger.update_files(self.reporter.say)
+        retried = self._retried()
+        left = {n: photos for n, photos in ledger.left(retried).items() if n >= first_shard}
+        if not left:
+            return ledger
+        hosts = {n: ledger.shards[n].host for n in left}
+        work = [Work(n, hosts[n], self.access.policy.is_bulk(hosts[n]), left[n]) for n in left]
+        assert catalogue.file
+        results = self.pipeline.results(self.store, catalogue.file, work, retried)
+        self.reporter.say("Loading the models")
+        self.reporter.expect(sum(left.values()))
+        ledger.expect(left)
+        try:
+            with closing(results):
+                for shard, rows in results:
+                    ledger.add(shard, rows)
+                    self.processed += len(rows)
+                    self.reporter.advance(len(rows))
+        finally:
+            ledger.commit_all()
+        return ledger
+
+    def _retried(self) -> frozenset[str]:
+        if self.settings.retry_failed:
+            return frozenset(Failure)
+        return PASSING | {Failure.BLOCKED_ADDRESS} if self.settings.allow_private_hosts else PASSING

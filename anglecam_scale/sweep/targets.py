@@ -1,0 +1,77 @@
+"""Admits photos in waves until each species, biome and season has enough usable observations."""
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from anglecam_scale.analysis.query import connect
+from anglecam_scale.sources.database import literal
+from anglecam_scale.storage.store import Store
+from anglecam_scale.sweep.catalogue import Catalogue
+from anglecam_scale.sweep.strata import with_strata
+from anglecam_scale.sweep.workspace import Workspace
+
+GROUP = "species, biome, season"
+_SAME_GROUP = " AND ".join(f"a.{name} IS NOT DISTINCT FROM b.{name}" for name in GROUP.split(", "))
+_OBSERVATION = "coalesce(observation_id, photo_id)"
+
+
+def grouped(rows: str, work: Workspace) -> str:
+    """A table of each photo's group, as far as the catalogue can tell it."""
+    file = work.new_file()
+    places = work.db.sql(f"""SELECT photo_id, {_OBSERVATION} AS observation, species, latitude,
+        longitude, coordinate_uncertainty_m, observed_on, month FROM {rows} WHERE NOT dropped""")
+    batches = places.to_arrow_reader(500_000)
+
+    def convert(batch: pa.Table | pa.RecordBatch) -> pa.Table:
+        frame = with_strata(pl.DataFrame(batch))
+        return frame.select("photo_id", "observation", *GROUP.split(", ")).to_arrow()
+
+    with pq.ParquetWriter(file, convert(batches.schema.empty_table()).schema) as writer:
+        for batch in batches:
+            writer.write_table(convert(batch))
+    return work.open(file)
+
+
+class Targets:
+    def __init__(self, target: int, seed: int, catalogue: Catalogue, work: Workspace) -> None:
+        self._target, self._catalogue, self._work = target, catalogue, work
+        order = f"md5_number('{seed} ' || observation)"
+        # One photo of every observation comes before a second of any.
+        self._photos = work.keep(f"""SELECT *, {order} AS draw,
+                row_number() OVER (PARTITION BY observation ORDER BY photo_id) AS turn
+            FROM {grouped(catalogue.rows, work)}""")
+
+    def admit_wave(self, store: Store | None) -> bool:
+        """Whether any group both needs more photos and has more. `store` has the results so far."""
+        work = self._work
+        states = work.view(f"""SELECT p.*, c.shard IS NOT NULL AS admitted,
+                coalesce(r.usable, false) AS usable, r.photo_id IS NOT NULL AS settled
+            FROM {self._photos} p JOIN {self._catalogue.rows} c USING (photo_id)
+            LEFT JOIN {self._results(store)} r USING (photo_id)""")
+        # A photo without a final result counts as usable for now, so an outage admits no more.
+        # A wave aims a little short, at the group's own rate so far, to overshoot little.
+        wave = work.keep(f"""
+            WITH groups AS (
+                SELECT {GROUP}, count(*) FILTER (settled) AS tried,
+                    count(DISTINCT observation) FILTER (usable) AS found,
+                    {self._target} - found - count(*) FILTER (admitted AND NOT settled) AS needed
+                FROM {states} GROUP BY ALL
+            )
+            SELECT photo_id FROM {states} a JOIN groups b ON {_SAME_GROUP}
+            WHERE needed > 0 AND NOT admitted
+                AND observation NOT IN (SELECT observation FROM {states} WHERE usable)
+            QUALIFY row_number() OVER (PARTITION BY a.species, a.biome, a.season
+                ORDER BY turn, draw) <= greatest(needed, 0.8 * needed * (tried + 1) / (found + 1))
+        """)
+        self._catalogue.admit(f"photo_id IN (FROM {wave})")
+        return bool(work.value(f"SELECT count(*) FROM {wave}"))
+
+    def _results(self, store: Store | None) -> str:
+        if store is None:
+            return "(SELECT '' AS photo_id, false AS usable WHERE false)"
+        file = self._work.new_file()
+        with connect(store.url) as db:
+            db.execute(f"""COPY (SELECT photo_id, status = 'measured' AND passed_screen AS usable
+                FROM photos WHERE NOT will_retry) TO {literal(file)}""")
+        return self._work.open(file)

@@ -1,0 +1,23 @@
+"""Weights reach each node once, through Ray's object store. Only the driver downloads them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import ray
+from filelock import FileLock
+
+from anglecam_scale.models import weight_cache
+
+Parcels = dict[str, Any]  # a digest, and a reference to the file's bytes
+
+
+def send(digests: Iterable[str]) -> Parcels:
+    return {digest: ray.put(weight_cache.path(digest).read_bytes()) for digest in digests}
+
+
+def receive(parcels: Parcels) -> None:
+    for digest, reference in parcels.items():
+        file = weight_cache.path(digest)
+        with FileLock(f"{file}.lock"):
+            if not file.exists():
+                weight_cache.save(file, ray.get(reference))

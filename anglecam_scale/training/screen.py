@@ -1,0 +1,145 @@
+"""Trains the screen: python -m anglecam_scale.training.screen OUT.safetensors
+
+Settings and the threshold come from cross-validation on the training photos alone.
+"""
+
+import argparse
+import zlib
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import save_file
+from torch import Tensor
+from torch.nn import functional
+
+from anglecam_scale.locations import cache_dir
+from anglecam_scale.models import int8, verdicts
+from anglecam_scale.models.screen import OUTPUTS, PITCH_UNIT_DEG, ScreenFeatures, ScreenHead
+from anglecam_scale.reasons import Rejection
+from anglecam_scale.scenes.screen_set import write_screen_set
+from anglecam_scale.training import screen_examples as examples_of
+from anglecam_scale.training.screen_examples import Example
+
+RENDERS = 2000
+FOLDS = 5
+HIDDEN = 128
+EPOCHS = 8
+MEMBERS = 3
+# The share of usable photos that the threshold keeps, in cross-validation.
+RECALL = 0.83
+_CALIBRATION_PHOTOS = 96
+RENDER_WEIGHT = 0.5
+PITCH_WEIGHT = 2.0
+DROPOUT = 0.4
+DECAY = 0.1
+RATE = 1e-3
+
+
+def targets(examples: list[Example]) -> dict[str, Tensor]:
+    faults = {fault.value: index for index, fault in enumerate(Rejection)}
+
+    def usable(example: Example) -> tuple[float, float]:
+        weight = RENDER_WEIGHT if example.rendered else 1.0
+        # A doubtful photo teaches only pitch: any target for its score cost precision.
+        return float(example.label == "usable"), 0 if example.label == "doubtful" else weight
+
+    score, weight = torch.tensor([usable(example) for example in examples]).T
+    return {
+        "usable": score,
+        "weight": weight,
+        "pitch": torch.tensor([example.pitch_deg for example in examples]) / PITCH_UNIT_DEG,
+        "fault": torch.tensor([faults.get(example.label, -1) for example in examples]),
+    }
+
+
+def loss(raw: Tensor, wanted: dict[str, Tensor]) -> Tensor:
+    usable = functional.binary_cross_entropy_with_logits(
+        raw[:, verdicts.SCORE], wanted["usable"], wanted["weight"]
+    )
+    known = wanted["pitch"].isfinite()
+    pitch = functional.smooth_l1_loss(raw[known, verdicts.PITCH], wanted["pitch"][known], beta=0.3)
+    fault = functional.cross_entropy(raw[:, verdicts.FAULTS], wanted["fault"], ignore_index=-1)
+    return usable + PITCH_WEIGHT * pitch + fault / 2
+
+
+def fit(features: Tensor, examples: list[Example]) -> ScreenHead:
+    """A few small heads from different seeds, side by side as one wider head."""
+    wanted = targets(examples)
+    members = [_fit_member(features, wanted, seed) for seed in range(MEMBERS)]
+    head = ScreenHead(HIDDEN * MEMBERS)
+    head.load_state_dict(
+        {
+            "mean": members[0].mean,
+            "deviation": members[0].deviation,
+            "hidden.weight": torch.cat([member.hidden.weight for member in members]),
+            "hidden.bias": torch.cat([member.hidden.bias for member in members]),
+            "out.weight": torch.cat([member.out.weight for member in members], dim=1) / MEMBERS,
+            "out.bias": torch.stack([member.out.bias for member in members]).mean(0),
+        }
+    )
+    return head.requires_grad_(False)
+
+
+def _fit_member(features: Tensor, wanted: dict[str, Tensor], seed: int) -> ScreenHead:
+    torch.manual_seed(seed)
+    head = ScreenHead(HIDDEN)
+    head.mean, head.deviation = features.mean(0), features.std(0)
+    batches = len(features) // 128
+    optimiser = torch.optim.AdamW(head.parameters(), weight_decay=DECAY, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, total_steps=EPOCHS * batches)
+    # Drawing a mask for every batch would take longer than the step itself.
+    masks = functional.dropout(torch.ones(1024, features.shape[1]), DROPOUT)
+    for _ in range(EPOCHS):
+        for rows in torch.randperm(len(features)).tensor_split(batches):
+            mask = masks[torch.randint(len(masks), rows.shape)]
+            raw = head(head.mean + (features[rows] - head.mean) * mask)
+            optimiser.zero_grad()
+            loss(raw, {name: values[rows] for name, values in wanted.items()}).backward()
+            optimiser.step()
+            schedule.step()
+    return head
+
+
+def cross_validated(features: Tensor, examples: list[Example]) -> Tensor:
+    """Each example's output from a head that saw no view of its photo."""
+    folds = torch.tensor([zlib.crc32(x.file.name.encode()) % FOLDS for x in examples])
+    raw = torch.zeros(len(examples), OUTPUTS)
+    for fold in range(FOLDS):
+        seen = [example for example, its in zip(examples, folds, strict=True) if its != fold]
+        raw[folds == fold] = fit(features[folds != fold], seen)(features[folds == fold])
+    return raw
+
+
+def threshold(raw: Tensor, examples: list[Example]) -> float:
+    usable = [x.label == "usable" and not x.rendered and not x.altered for x in examples]
+    return float(raw[torch.tensor(usable), verdicts.SCORE].quantile(1 - RECALL))
+
+
+def training_set(renders: Path) -> tuple[Tensor, list[Example]]:
+    if not (renders / "truth.csv").exists():
+        write_screen_set(renders, RENDERS, seed=0)
+    groups = [examples_of.labelled("train"), examples_of.rendered(renders)]
+    views = [list(examples_of.with_views(group)) for group in groups]
+    features = torch.cat([examples_of.features(group) for group in views])
+    return features, [example for group in views for example in group]
+
+
+def train(out: Path, renders: Path) -> None:
+    features, examples = training_set(renders)
+    head = fit(features, examples)
+    head.out.bias[verdicts.SCORE] -= threshold(cross_validated(features, examples), examples)
+    calibration = examples[:: len(examples) // _CALIBRATION_PHOTOS]
+    photos = torch.from_numpy(np.stack([examples_of.pixels(example) for example in calibration]))
+    ranges = int8.input_ranges(ScreenFeatures().eval(), photos)
+    weights = {f"head.{name}": value for name, value in head.state_dict().items()}
+    weights |= {f"range.{name}": value for name, value in ranges.items()}
+    save_file({name: value.half() for name, value in weights.items()}, out)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--renders", type=Path, help="a screen set to reuse")
+    arguments = parser.parse_args()
+    train(arguments.out, arguments.renders or cache_dir("screen-renders"))
