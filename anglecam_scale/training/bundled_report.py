@@ -1,0 +1,118 @@
+"""The figures on the bundled model's card."""
+
+import csv
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from anglecam_scale.imaging import decode
+from anglecam_scale.locations import data_dir
+from anglecam_scale.models.bundled import BundledNetwork
+from anglecam_scale.models.bundled_interval import TABLE_NAME, mean_angle_interval
+from anglecam_scale.models.liad import mean_angle
+from anglecam_scale.scenes.vectors import Array
+from anglecam_scale.training.bundled_photos import real_photos, views
+from anglecam_scale.training.bundled_renders import rendered_chunk
+from anglecam_scale.training.scores import Score, angle_scores, auc, bootstrap, spread
+
+FLAT_DEG, STEEP_DEG = 40, 60  # labels up to the first are clearly flat, from the second steep
+_PITCH_BANDS_DEG = (-60, -40, -20, 0, 20, 40, 60)
+_CHUNKS = {"test": 4, "tilted": 3}
+
+Section = tuple[str, dict[str, Score]]
+
+
+class Report:
+    """Each method gives titled sections of figures, from the network as users run it."""
+
+    def __init__(self, weights: Mapping[str, Tensor], folder: Path) -> None:
+        self.network = BundledNetwork(weights).eval()
+        self.table = weights[TABLE_NAME].numpy()
+        self.folder = folder
+
+    def renders(self) -> Iterator[Section]:
+        liad, truth = self._on_renders("test")
+        predicted, true = mean_angle(liad), mean_angle(truth["liad"])
+        night = truth["night"]
+        for name, rows in {"all": night | ~night, "colour": ~night, "night": night}.items():
+            scores = angle_scores(predicted[rows], true[rows])
+            yield (
+                f"Renders, {name}, n={rows.sum()}",
+                scores | self._coverage(liad[rows], true[rows]),
+            )
+        yield "Renders, spread", angle_scores(spread(liad), spread(truth["liad"]))
+        for kind in np.unique(truth["kind"]):
+            rows = truth["kind"] == kind
+            yield f"Renders, {kind}, n={rows.sum()}", angle_scores(predicted[rows], true[rows])
+
+    def tilted(self) -> Iterator[Section]:
+        liad, truth = self._on_renders("tilted")
+        for low, high in pairwise(_PITCH_BANDS_DEG):
+            rows = (low <= truth["pitch"]) & (truth["pitch"] < high)
+            scores = angle_scores(mean_angle(liad[rows]), mean_angle(truth["liad"][rows]))
+            yield f"Renders, pitch {low} to {high}, n={rows.sum()}", scores
+
+    def photos(self, split: str) -> Iterator[Section]:
+        photos = [photo for photo in real_photos(split) if np.isfinite(photo.leaf_angle_deg)]
+        rng = np.random.default_rng(0)
+        liads = np.stack([self._predict(views(rng, photo.pixels())) for photo in photos])
+        labels = np.array([photo.leaf_angle_deg for photo in photos])
+        angles = mean_angle(liads)
+        usable = np.array([photo.label == "usable" for photo in photos])
+        for name, rows in {"usable or doubtful": usable | ~usable, "usable": usable}.items():
+            scores = angle_scores(angles[rows, 0], labels[rows])
+            scores |= self._coverage(liads[rows, 0], labels[rows])
+            for view, change in enumerate(("mirror", "crop", "grey_mirror"), 1):
+                scores[f"{change}_deg"] = bootstrap(
+                    np.mean, np.abs(angles[rows, view] - angles[rows, 0])
+                )
+            yield f"Real photos, model-labelled, {name}, n={rows.sum()}", scores
+        steep, flat = labels >= STEEP_DEG, labels <= FLAT_DEG
+        clear = angles[steep | flat, 0], steep[steep | flat]
+        scores = {"auc": bootstrap(auc, *clear), "gap_deg": bootstrap(_gap, *clear)}
+        scores["labels_gap_deg"] = bootstrap(_gap, labels[steep | flat], clear[1])
+        yield f"Real photos, {steep.sum()} steep and {flat.sum()} flat", scores
+
+    def laser(self) -> Iterator[Section]:
+        folder = data_dir() / "maranta-laser"
+        with (folder / "reference.csv").open(newline="") as file:
+            scans = [row for row in csv.DictReader(file) if row["tls_mean_angle"]]
+        liad = self._predict(
+            np.stack([decode.full((folder / row["filename"]).read_bytes()).pixels for row in scans])
+        )
+        true, published = (
+            np.array([float(row[key]) for row in scans])
+            for key in ("tls_mean_angle", "anglecam_v2_mean_angle")
+        )
+        yield (
+            f"Laser scans, n={len(scans)}",
+            angle_scores(mean_angle(liad), true) | self._coverage(liad, true),
+        )
+        yield "Laser scans, AngleCam V2 as published", angle_scores(published, true)
+
+    @torch.inference_mode()
+    def _predict(self, photos: Array) -> Array:
+        return torch.cat([self.network(x) for x in torch.from_numpy(photos).split(4)]).numpy()
+
+    def _on_renders(self, name: str) -> tuple[Array, dict[str, Array]]:
+        chunks = [rendered_chunk(self.folder, name, index) for index in range(_CHUNKS[name])]
+        truth = {key: np.concatenate([chunk[key] for chunk in chunks]) for key in chunks[0]}
+        return self._predict(truth["photo"]), truth
+
+    def _coverage(self, liad: Array, true: Array) -> dict[str, Score]:
+        low, high = mean_angle_interval(liad, self.table)
+        covered = (low <= true) & (true <= high)
+        return {"covered": bootstrap(np.mean, covered), "width_deg": bootstrap(np.mean, high - low)}
+
+
+def _gap(angles: Array, steep: Array) -> float:
+    return float(angles[steep].mean() - angles[~steep].mean())
+
+
+def show(sections: Iterable[Section]) -> None:
+    for title, scores in sections:
+        print(title, *(f"  {name:18} {score}" for name, score in scores.items()), sep="\n")
