@@ -2,6 +2,7 @@
 
 from anglecam_scale.analysis.query import connect, query
 from anglecam_scale.errors import AngleCamError, UnavailableError, UsageError
+from anglecam_scale.models.predictor import Predictor
 from anglecam_scale.sweep.estimate import Estimate
 from anglecam_scale.sweep.progress import Status, status
 from anglecam_scale.sweep.reporter import Reporter
@@ -10,6 +11,7 @@ from anglecam_scale.sweep.run import Summary, sweep
 __all__ = [
     "AngleCamError",
     "Estimate",
+    "Predictor",
     "Reporter",
     "Status",
     "Summary",

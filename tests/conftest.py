@@ -38,3 +38,20 @@ def make_request(tmp_path_factory):
         return Request(Selection(**selection), db, scratch, api_url, warn=warn)
 
     return make
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    """A file laid out like the published one: DINOv2 with a seeded random head."""
+    import torch
+
+    from anglecam_scale.models.backbone import dinov2_weights
+
+    torch.manual_seed(0)
+    state = {f"backbone.{name}": weight for name, weight in dinov2_weights().items()}
+    state["backbone.mask_token"] = torch.zeros(1, 384)
+    for index, layer in ((1, torch.nn.Linear(384, 128)), (4, torch.nn.Linear(128, 43))):
+        state |= {f"head.{index}.{name}": value for name, value in layer.state_dict().items()}
+    file = tmp_path_factory.mktemp("checkpoint") / "random-head.pth"
+    torch.save({"epoch": 1, "model_state_dict": state, "config": "name: dinov2_vits14"}, file)
+    return file

@@ -76,6 +76,7 @@ def sweep(
         _Text,
         _option(_METHOD, "anglecam-v2 (default), bundled or a checkpoint.", metavar="NAME|PATH"),
     ] = None,
+    screen: Annotated[_Text, _option(_METHOD, "A retrained screen.", metavar="PATH")] = None,
     keep_all: Annotated[
         _Flag, _option(_METHOD, "Measure whatever the screen says.", "--keep-all")
     ] = None,

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from safetensors import SafetensorError, safe_open
+
 from anglecam_scale.errors import UsageError
 from anglecam_scale.imaging.resize import MEASURE_PX, SCREEN_PX
 from anglecam_scale.locations import WEIGHTS
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 
 PUBLISHED = "anglecam-v2"
 BUNDLED = "bundled"
+_TELLTALES = {"screen": "head.hidden.bias", "bundled": "project.bias"}
 
 
 @dataclass(frozen=True)
@@ -52,13 +55,18 @@ class Network:
         return (BundledNetwork if self.layout == "bundled" else PublishedNetwork)(weights).eval()
 
 
-def screen(file: Path = WEIGHTS / "screen.safetensors") -> Network:
-    return _ours("screen", file)
+def screen(path: str | None = None) -> Network:
+    if path is None:
+        return _ours("screen", "screen", WEIGHTS / "screen.safetensors")
+    file = Path(path).expanduser()
+    if not _is_safetensors(file):
+        raise UsageError(f"{path} is not a screen's weights. Give a trained .safetensors file.")
+    return _ours(file.stem, "screen", file)
 
 
 def angle_model(name: str, say: Callable[[str], None] = lambda _: None) -> Network:
     if name == BUNDLED:
-        return _ours("bundled", WEIGHTS / "bundled.safetensors")
+        return _ours(name, "bundled", WEIGHTS / "bundled.safetensors")
     if name == PUBLISHED:
         return _checkpoint(name, downloads.published_file(say))
     file = Path(name).expanduser()
@@ -66,12 +74,25 @@ def angle_model(name: str, say: Callable[[str], None] = lambda _: None) -> Netwo
         raise UsageError(
             f"There is no model {name}. Give {PUBLISHED}, {BUNDLED} or the path of a checkpoint."
         )
+    if _is_safetensors(file):
+        return _ours(file.stem, "bundled", file)
     return _checkpoint(file.stem, file)
 
 
-def _ours(layout: Literal["screen", "bundled"], file: Path) -> Network:
+def _is_safetensors(file: Path) -> bool:
+    try:
+        with safe_open(file, "numpy"):
+            return True
+    except (OSError, SafetensorError):
+        return False
+
+
+def _ours(name: str, layout: Literal["screen", "bundled"], file: Path) -> Network:
+    with safe_open(file, "numpy") as weights:
+        if _TELLTALES[layout] not in weights.keys():  # noqa: SIM118 - it is no dict
+            raise UsageError(f"{file} does not hold weights laid out like those of `{layout}`.")
     downloads.dinov2_file()
-    network = Network(layout, layout, weight_cache.sha256(file))
+    network = Network(name, layout, weight_cache.sha256(file))
     if not (cached := weight_cache.path(network.sha256)).exists():
         weight_cache.save(cached, file.read_bytes())
     return network

@@ -67,4 +67,4 @@ def _shown(name: str, record: dict[str, Any]) -> str:
     value, flag = record.get(name, record["identity"].get(name)), f"--{name.replace('_', '-')}"
     if isinstance(value, bool):
         return f"{flag} {'on' if value else 'off'}"
-    return str(value) if name == "screen" else f"{flag} {value}"
+    return f"{flag} {value}"

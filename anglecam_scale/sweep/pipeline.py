@@ -69,7 +69,7 @@ class Pipeline:
     def _dataset(self, dispatcher: Any, work: list[Work], plan: pools.Pools) -> ray.data.Dataset:
         method, access = self._method, self._access
         count = sum(shard.batches(plan.batch_photos) for shard in work)
-        tickets = ray.data.from_arrow([pa.table({"ticket": [number]}) for number in range(count)])
+        tickets = ray.data.from_blocks([pa.table({"ticket": [number]}) for number in range(count)])
         fetch_args = (dispatcher, access, method.keep_all, plan.fetch.threads)
         measure_args = (dispatcher, access, method, self._weights, plan.measure.threads)
         return tickets.map_batches(

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from unittest import mock
 
 from anglecam_scale.errors import UnavailableError
@@ -35,11 +36,14 @@ def running(cpus: int | None, gpus: int | None) -> Iterator[bool]:
         yield False
         return
     embedded = not has_cluster()
+    # Ray's C++ core writes to the terminal, and calls a harmless trait of Ray Data an error.
+    quiet = {"RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")}
     try:
-        if embedded:
-            _start_embedded(cpus, gpus)
-        else:
-            ray.init(logging_level=logging.ERROR, log_to_driver=False)
+        with mock.patch.dict(os.environ, quiet), _muted():
+            if embedded:
+                _start_embedded(cpus, gpus)
+            else:
+                ray.init(logging_level=logging.ERROR, log_to_driver=False)
     except Exception as error:  # Ray raises bare Exceptions too
         ray.shutdown()
         which = "start Ray" if embedded else "reach the Ray cluster that RAY_ADDRESS names"
@@ -48,6 +52,21 @@ def running(cpus: int | None, gpus: int | None) -> Iterator[bool]:
         yield embedded
     finally:
         ray.shutdown()
+
+
+@contextmanager
+def _muted() -> Iterator[None]:
+    """What the core prints as it starts passes no log level. Its errors arrive as exceptions."""
+    saved = {stream: os.dup(stream) for stream in (1, 2)}
+    with Path(os.devnull).open("wb") as nowhere:
+        try:
+            for stream in saved:
+                os.dup2(nowhere.fileno(), stream)
+            yield
+        finally:
+            for stream, original in saved.items():
+                os.dup2(original, stream)
+                os.close(original)
 
 
 def _start_embedded(cpus: int | None, gpus: int | None) -> None:
@@ -59,6 +78,9 @@ def _start_embedded(cpus: int | None, gpus: int | None) -> None:
     # API server, which a sweep has no use for, so it is never started.
     with (
         mock.patch.object(node.Node, "start_api_server"),
+        # Nor has it any for the autoscaler or for relayed logs, which slow the start.
+        mock.patch.object(node.Node, "start_monitor"),
+        mock.patch.object(node.Node, "start_log_monitor"),
         mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
         mock.patch.dict(os.environ, _LOOPBACK),
     ):

@@ -136,7 +136,11 @@ class _Run:
         self.reporter.say("Preparing the model")
         model = networks.angle_model(name, self.reporter.say)
         return Method(
-            networks.screen(), model, settings.keep_all, settings.exact, settings.fetch_size
+            networks.screen(settings.screen),
+            model,
+            settings.keep_all,
+            settings.exact,
+            settings.fetch_size,
         )
 
     @cached_property

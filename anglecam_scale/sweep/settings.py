@@ -37,6 +37,7 @@ class Settings(Selection):
     # These decide a photo's result, so they must match the output's.
     actor: Annotated[Literal["liad"], BeforeValidator(_lower)] = "liad"
     model: Location | None = None
+    screen: Location | None = None
     keep_all: bool = False
     exact: bool = False
     fetch_size: Annotated[Literal["medium", "large", "original"], BeforeValidator(_lower)] = "large"

@@ -66,7 +66,7 @@ def _choose(
         if runtime == "openvino":
             from anglecam_scale.models.engines import open_vino
 
-            open_vino.convert(network, precision, choice.parent / "network.xml")
+            open_vino.convert(network, precision, choice.parent / "network.blob")
         engine = _open(network, runtime, threads, precision, choice.parent)
         if precision == "float32":
             break
@@ -82,7 +82,7 @@ def _open(network: Network, runtime: Runtime, threads: int, precision: str, fold
     if runtime == "openvino":
         from anglecam_scale.models.engines.open_vino import OpenVinoEngine
 
-        return OpenVinoEngine(folder / "network.xml", precision, threads)
+        return OpenVinoEngine(folder / "network.blob", precision, threads)
     from anglecam_scale.models.engines.pytorch import TorchEngine
 
     return TorchEngine(network, "cuda" if runtime == "cuda" else "cpu", precision, threads)

@@ -1,14 +1,16 @@
-"""OpenVINO on x86 CPUs. A network is converted from PyTorch once, and then loads without it."""
+"""OpenVINO on x86 CPUs. A network is compiled from PyTorch once, and then loads without it."""
 
 import queue
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from anglecam_scale.imaging.resize import MEASURE_PX, Pixels
+from anglecam_scale.models import weight_cache
 from anglecam_scale.models.engines import Outputs
 from anglecam_scale.models.networks import Network
 
@@ -36,25 +38,26 @@ def convert(network: Network, precision: str, file: Path) -> None:
             example_input=torch.zeros(shape, dtype=torch.uint8),
             input=[(shape, openvino.Type.u8)],
         )
-    file.with_suffix(".bin").unlink(missing_ok=True)  # a refused engine may still map it
-    openvino.save_model(converted, file, compress_to_fp16=False)
+    compiled = openvino.Core().compile_model(converted, "CPU", _settings(precision, threads=1))
+    weight_cache.save(file, compiled.export_model().getvalue())
+
+
+def _settings(precision: str, threads: int) -> dict[str, Any]:
+    return {
+        "INFERENCE_PRECISION_HINT": "bf16" if precision == "bfloat16" else "f32",
+        # A stream for each core does more than all cores sharing one batch.
+        "NUM_STREAMS": threads,
+        "INFERENCE_NUM_THREADS": threads,
+        "ENABLE_HYPER_THREADING": True,
+        "ENABLE_CPU_PINNING": False,  # several actors would pin the same cores
+    }
 
 
 class OpenVinoEngine:
     def __init__(self, file: Path, precision: str, threads: int) -> None:
         self.name = f"openvino-{precision}"
-        # A stream for each core does more than all cores sharing one batch.
-        compiled = openvino.Core().compile_model(
-            file,
-            "CPU",
-            {
-                "INFERENCE_PRECISION_HINT": "bf16" if precision == "bfloat16" else "f32",
-                "NUM_STREAMS": threads,
-                "INFERENCE_NUM_THREADS": threads,
-                "ENABLE_HYPER_THREADING": True,
-                "ENABLE_CPU_PINNING": False,  # several actors would pin the same cores
-            },
-        )
+        self._blob = openvino.Tensor(np.fromfile(file, np.uint8), shared_memory=True)
+        compiled = openvino.Core().import_model(self._blob, "CPU", _settings(precision, threads))
         self._shape = tuple(compiled.input().shape)
         self._pool = ThreadPoolExecutor(threads)
         self._requests: queue.SimpleQueue[openvino.InferRequest] = queue.SimpleQueue()

@@ -1,0 +1,46 @@
+"""The angle model on a few files, in this process and with no screen."""
+
+import os
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anglecam_scale.errors import UsageError
+from anglecam_scale.imaging import decode
+from anglecam_scale.imaging.resize import Pixels
+from anglecam_scale.models import liad, networks
+from anglecam_scale.models.engines.choice import best_runtime, load_engine
+from anglecam_scale.reasons import PhotoError
+
+_BATCH = 64
+
+
+class Predictor:
+    """It gives the numbers that `sweep --keep-all` does."""
+
+    def __init__(self, model: str = networks.PUBLISHED, exact: bool = False) -> None:
+        self.network = networks.angle_model(model)
+        runtime, threads = best_runtime(has_gpu=True), os.cpu_count() or 1
+        self.engine = load_engine(self.network, runtime, threads, exact)
+
+    def liads(self, photos: Iterable[str | os.PathLike[str] | Pixels]) -> NDArray[np.float32]:
+        """A row of 43 probabilities for each file, or each array from `resize.for_measuring`."""
+        pixels, rows = map(_pixels, photos), [np.empty((0, len(liad.NODES_DEG)), np.float32)]
+        while batch := list(islice(pixels, _BATCH)):
+            rows.append(liad.normalised(self.engine(np.stack(batch))))
+        return np.concatenate(rows)
+
+    def mean_angle(self, photo: str | os.PathLike[str]) -> float:
+        return float(liad.mean_angle(self.liads([photo])[0]))
+
+
+def _pixels(photo: str | os.PathLike[str] | Pixels) -> Pixels:
+    if isinstance(photo, np.ndarray):
+        return photo
+    try:
+        return decode.full(Path(photo).read_bytes()).pixels
+    except (OSError, PhotoError) as error:
+        raise UsageError(f"Cannot read the photo {photo}: {error}") from None
