@@ -1,0 +1,151 @@
+"""The authors' two files beside a photo: NAME.csv for leaves, NAME_sim.csv for distributions."""
+
+import codecs
+import csv
+import math
+import os
+import uuid
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anglecam_scale.errors import UsageError
+from anglecam_scale.labels import targets
+from anglecam_scale.models.liad import NODES_DEG, normalised
+
+_NO_VALUE = ("", "na", "nan")
+
+
+class Leaf(NamedTuple):
+    id: int
+    x: float | None  # pixels from the left
+    y: float | None  # pixels from the top
+    angle: float  # 0 is flat, 90 upright
+    rolling: float | None = 0
+
+
+def leaves_file(photo: Path) -> Path:
+    return photo.with_suffix(".csv")
+
+
+def liads_file(photo: Path) -> Path:
+    return photo.with_name(f"{photo.stem}_sim.csv")
+
+
+def read_leaves(photo: Path) -> list[Leaf]:
+    """Empty if there is no file. A row with no angle is a grid point that had no leaf."""
+    file = leaves_file(photo)
+    if not file.exists():
+        return []
+    (line, header), *rows = _rows(file)
+    names = [name.casefold() for name in header]
+    if "angle" not in names:
+        raise _bad(file, line, "there is no `angle` column", "The header is id,x,Y,angle,rolling")
+    leaves = []
+    for position, (line, cells) in enumerate(rows, 1):
+        if len(cells) != len(names):
+            raise _bad(file, line, f"{len(cells)} values stand under {len(names)} column names")
+        named = dict(zip(names, cells, strict=True))
+        number, x, y, angle, rolling = (
+            _number(named.get(name, ""), file, line) for name in Leaf._fields
+        )
+        if angle is not None:
+            if not 0 <= angle <= 90:
+                raise _bad(file, line, f"the angle is {angle:g}", "Give 0 (flat) to 90 (upright)")
+            leaves.append(Leaf(position if number is None else int(number), x, y, angle, rolling))
+    return leaves
+
+
+def read_liads(photo: Path) -> NDArray[np.float32] | None:
+    """The stored distributions, or else those fitted to the leaves. None if it has no label."""
+    leaves, file = read_leaves(photo), liads_file(photo)
+    if not file.exists():
+        return _fitted(leaves) if leaves else None
+    rows = []
+    for line, cells in _rows(file):
+        cells = cells if cells[-1] else cells[:-1]
+        row = np.array([_number(cell, file, line) for cell in cells], float)
+        if len(row) not in (len(NODES_DEG), len(NODES_DEG) - 2):
+            raise _bad(file, line, f"there are {len(row)} values", "A distribution has 43 or 41")
+        if not (row.min() >= 0 and row.max() > 0):
+            raise _bad(file, line, "a value is missing or negative, or all are zero")
+        # The authors' labelling tool drops both ends.
+        rows.append(row if len(row) == len(NODES_DEG) else np.pad(row, 1))
+    return normalised(np.array(rows))
+
+
+def write_leaves(photo: Path, leaves: Sequence[Leaf]) -> None:
+    """Each file is replaced whole, and a crash never leaves the two at odds."""
+    if not all(0 <= leaf.angle <= 90 for leaf in leaves):
+        raise UsageError(f"A leaf of {photo} has an angle outside 0 (flat) to 90 (upright).")
+    liads = _fitted(leaves) if leaves else None
+    liads_file(photo).unlink(missing_ok=True)
+    if liads is None:
+        leaves_file(photo).unlink(missing_ok=True)
+        return
+    replace_file(leaves_file(photo), b"id,x,Y,angle,rolling\n" + _text(leaves, ",", ".10g"))
+    replace_file(liads_file(photo), _text(liads.round(8).tolist(), " ", ".7g"))
+
+
+def replace_file(file: Path, content: bytes) -> None:
+    """Unlike a Store, it leaves no folder of its own among the user's photos."""
+    unfinished = file.with_name(f".{uuid.uuid4().hex}")
+    try:
+        with unfinished.open("xb") as stream:
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        unfinished.replace(file)
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+def _fitted(leaves: Sequence[Leaf]) -> NDArray[np.float32]:
+    angles = sorted(float(leaf.angle) for leaf in leaves)
+    return targets.liads(angles, seed=zlib.crc32(repr(angles).encode()))
+
+
+def _text(rows: Sequence[Sequence[float | None]], separator: str, spec: str) -> bytes:
+    lines = (separator.join("" if x is None else format(x, spec) for x in row) for row in rows)
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def _rows(file: Path) -> list[tuple[int, list[str]]]:
+    """The cells of each line that has any, with its number."""
+    try:
+        data = file.read_bytes()
+    except OSError as error:
+        raise UsageError(f"Cannot read {file}: {error.strerror}.") from None
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+    lines = [(n, line) for n, line in enumerate(text.splitlines(), 1) if line.strip(" \t,;|")]
+    if not lines:
+        raise _bad(file, 1, "the file is empty", "Restore or delete it")
+    separator = next((mark for mark in ";\t|," if mark in lines[0][1].strip()), " ")
+    rows = []
+    for number, line in lines:
+        try:
+            [cells] = csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True)
+        except csv.Error as error:
+            raise _bad(file, number, str(error)) from None
+        rows.append((number, [cell.strip() for cell in cells]))
+    return rows
+
+
+def _number(cell: str, file: Path, line: int) -> float | None:
+    if cell.casefold() in _NO_VALUE:
+        return None
+    try:
+        if math.isfinite(value := float(cell.replace(",", "."))):
+            return value
+    except ValueError:
+        pass
+    raise _bad(file, line, f"{cell[:40]!r} is not a number")
+
+
+def _bad(file: Path, line: int, problem: str, fix: str = "Correct the line") -> UsageError:
+    return UsageError(f"{file}, line {line}: {problem}. {fix}.")
