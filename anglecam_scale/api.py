@@ -1,6 +1,7 @@
 """The public Python functions. Each command is a shell over one of them."""
 
 from anglecam_scale.analysis.query import connect, query
+from anglecam_scale.analysis.tilt import tilt_curve
 from anglecam_scale.errors import AngleCamError, UnavailableError, UsageError
 from anglecam_scale.models.predictor import Predictor
 from anglecam_scale.sweep.estimate import Estimate
@@ -21,4 +22,5 @@ __all__ = [
     "query",
     "status",
     "sweep",
+    "tilt_curve",
 ]

@@ -9,6 +9,7 @@ from anglecam_scale.errors import UsageError
 
 PACKAGE = Path(__file__).parent
 SAMPLE = PACKAGE / "sample"
+TILT_SCENES = PACKAGE / "scenes" / "tilt_set.parquet"
 WEIGHTS = PACKAGE / "models" / "weights"
 # A wheel carries schemas/ inside the package; a checkout has it at the root.
 SCHEMAS = PACKAGE / "schemas" if (PACKAGE / "schemas").is_dir() else PACKAGE.parent / "schemas"

@@ -37,6 +37,8 @@ CREATE TABLE photo_rows (
     passed_screen BOOLEAN,
 
     mean_angle_deg DOUBLE,  -- 0 is flat, 90 upright
+    mean_angle_low_deg FLOAT,  -- a 90% interval, from a model that was calibrated
+    mean_angle_high_deg FLOAT,
     liad FLOAT[],  -- 43 probabilities, at 0 to 90 degrees inclusive
     model VARCHAR,
     engine VARCHAR,

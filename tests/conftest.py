@@ -55,3 +55,13 @@ def checkpoint(tmp_path_factory):
     file = tmp_path_factory.mktemp("checkpoint") / "random-head.pth"
     torch.save({"epoch": 1, "model_state_dict": state, "config": "name: dinov2_vits14"}, file)
     return file
+
+
+@pytest.fixture
+def planted(monkeypatch):
+    from outputs import PlantedPipeline
+
+    from anglecam_scale.sweep import run
+
+    monkeypatch.setattr(run._Run, "pipeline", fake := PlantedPipeline())
+    return fake

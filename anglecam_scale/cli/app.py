@@ -62,6 +62,17 @@ def status(folder: Folder) -> None:
     print(summaries.status_text(status(folder)))
 
 
+@app.command()
+def tilt(
+    model: Annotated[str, typer.Option(metavar="NAME|PATH", help="As for sweep.")] = "anglecam-v2",
+) -> None:
+    """Show how a model's error grows with the camera's pitch, on rendered plants."""
+    from anglecam_scale.analysis.tilt import tilt_curve
+    from anglecam_scale.cli import summaries
+
+    print(summaries.tilt_text(tilt_curve(model)))
+
+
 def main() -> None:
     run(app, sys.argv[1:], "anglecam-scale")
 

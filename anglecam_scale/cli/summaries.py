@@ -10,6 +10,7 @@ from anglecam_scale.cli.answers import plain_table
 from anglecam_scale.reasons import Failure
 
 if TYPE_CHECKING:
+    from anglecam_scale.analysis.tilt import TiltError
     from anglecam_scale.sweep.estimate import Estimate
     from anglecam_scale.sweep.intake import Listing
     from anglecam_scale.sweep.progress import Status
@@ -71,6 +72,20 @@ def estimate_text(estimate: "Estimate") -> str:
     if (more := len(estimate.groups) - _GROUPS_SHOWN) > 0:
         lines.append(f"and {more:,} smaller groups")
     return "\n".join(lines)
+
+
+def tilt_text(curve: list["TiltError"]) -> str:
+    rows = [
+        (
+            point.pitch_deg,
+            *(f"{score:.1f}" for score in (point.rmse_deg, point.bias_deg, point.shift_deg)),
+            point.constant_rmse_deg,
+        )
+        for point in curve
+    ]
+    names = ["pitch", "RMSE", "bias", "shift from level", "RMSE of a constant"]
+    title = f"Error of the mean angle on {curve[0].plants} rendered plants, with 95% intervals."
+    return f"{title}\nAll in degrees; a negative pitch looks down.\n\n{plain_table(names, rows)}"
 
 
 def _counts(status: "Status") -> Iterator[str]:

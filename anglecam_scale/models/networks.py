@@ -11,9 +11,12 @@ from anglecam_scale.errors import UsageError
 from anglecam_scale.imaging.resize import MEASURE_PX, SCREEN_PX
 from anglecam_scale.locations import WEIGHTS
 from anglecam_scale.models import downloads, weight_cache
+from anglecam_scale.models.bundled_interval import TABLE_NAME, Values
 
 if TYPE_CHECKING:
     from torch import nn
+
+    from anglecam_scale.models.registry import Registry
 
 PUBLISHED = "anglecam-v2"
 BUNDLED = "bundled"
@@ -42,6 +45,12 @@ class Network:
         backbone = [] if self.layout == "published" else [downloads.DINOV2_SHA256]
         return [self.sha256, *backbone]
 
+    def interval_table(self) -> "Values | None":
+        """None for a model that was not calibrated."""
+        with safe_open(weight_cache.path(self.sha256), "numpy") as weights:
+            names = weights.keys()
+            return weights.get_tensor(TABLE_NAME) if TABLE_NAME in names else None
+
     def build(self, int8: bool = False) -> "nn.Module":
         from safetensors.torch import load_file
 
@@ -64,19 +73,33 @@ def screen(path: str | None = None) -> Network:
     return _ours(file.stem, "screen", file)
 
 
-def angle_model(name: str, say: Callable[[str], None] = lambda _: None) -> Network:
+def angle_model(
+    name: str, say: Callable[[str], None] = lambda _: None, registry: "Registry | None" = None
+) -> Network:
+    shown, file = model_file(name, say, registry)
+    return _ours(shown, "bundled", file) if _is_safetensors(file) else _checkpoint(shown, file)
+
+
+def model_file(
+    name: str, say: Callable[[str], None] = lambda _: None, registry: "Registry | None" = None
+) -> tuple[str, Path]:
+    """A short name, and the file. A registry's name is looked up here, once for a whole run."""
     if name == BUNDLED:
-        return _ours(name, "bundled", WEIGHTS / "bundled.safetensors")
+        return name, WEIGHTS / "bundled.safetensors"
     if name == PUBLISHED:
-        return _checkpoint(name, downloads.published_file(say))
-    file = Path(name).expanduser()
-    if not file.is_file():
+        return name, downloads.published_file(say)
+    if (file := Path(name).expanduser()).is_file():
+        return file.stem, file
+    from anglecam_scale.models.registry import Registry
+
+    registry, (short, pinned, version) = registry or Registry(), name.partition("@")
+    if not registry.has(short):
         raise UsageError(
-            f"There is no model {name}. Give {PUBLISHED}, {BUNDLED} or the path of a checkpoint."
+            f"There is no model {name}. Give {PUBLISHED}, {BUNDLED}, the path of a checkpoint "
+            "or a name from `models list`."
         )
-    if _is_safetensors(file):
-        return _ours(file.stem, "bundled", file)
-    return _checkpoint(file.stem, file)
+    model = registry.model(short)
+    return short, registry.file(short, model.version(version) if pinned else model.current)
 
 
 def _is_safetensors(file: Path) -> bool:

@@ -36,6 +36,7 @@ class Shot:
     framing: str = "foliage"  # or "far", "close" (a few leaves) or "bare" (none)
     leaf_scale: float = 1.0  # on the size that the seed gives the leaves in the frame
     held_out: bool = False  # use the panoramas that training never sees
+    neighbours: tuple[Species, ...] = ()  # plants that grow in among this one
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,12 @@ def render(
         meshes += surroundings.vine_support(rng, ground_z)
     if shot.framing == "foliage" and kind != "vine" and not indoors and rng.random() < 0.7:
         meshes += _bystander(rng, plant, camera, ground_z, shot.held_out)
+    for species in shot.neighbours:
+        other = replace(shot, species=species, mean_angle_deg=rng.uniform(15, 80))
+        neighbour = plant if species is shot.species else _plant(rng, other)
+        offset = np.array([rng.uniform(-0.45, 0.45), rng.uniform(-0.15, 0.25), 0])
+        thinned = replace(neighbour, blades=max(20, neighbour.blades // 2))
+        meshes += plant_meshes(rng, thinned, camera, ground_z, offset)
 
     if backdrops and rng.random() < 0.3:
         backdrop = surroundings.photo_view(backdrops[int(rng.integers(len(backdrops)))], camera)

@@ -1,6 +1,7 @@
 """Rendered photos, labelled by why a screen should keep or reject them."""
 
 import csv
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from numpy.random import Generator
 
 from anglecam_scale.scenes.scene import Scene, Shot, random_shot, render
 from anglecam_scale.scenes.sensor import jpeg
+from anglecam_scale.scenes.species import random_species
 from anglecam_scale.scenes.vectors import pick
 
 LEVEL_DEG = 20
@@ -35,6 +37,8 @@ def label(scene: Scene) -> str:
         return "not_foliage"
     if abs(pitch) >= TILTED_DEG:
         return "looking_down" if pitch < 0 else "looking_up"
+    if any(species is not scene.shot.species for species in scene.shot.neighbours):
+        return "mixed"
     if len(truth.lengths) < ENOUGH_LEAVES * 0.7:
         return "too_few_leaves"
     if truth.distinct_leaves < ENOUGH_LEAVES:
@@ -51,7 +55,36 @@ def aim(rng: Generator, shot: Shot, wanted: str) -> Shot:
     return replace(shot, pitch_deg=float(pitch), framing=framing)
 
 
-def write_screen_set(folder: Path, count: int, seed: int) -> None:
+def any_shot(rng: Generator, held_out: bool) -> Shot:
+    wanted = pick(rng, {name: share for name, (share, *_) in _AIMS.items()})
+    return aim(rng, random_shot(rng, 0, held_out), wanted)
+
+
+def rare_shot(rng: Generator, held_out: bool) -> Shot:
+    """What citizen photos seldom show: mixed vegetation, night frames and potted plants."""
+    shot = aim(rng, random_shot(rng, 0, held_out), "usable")
+    case = pick(rng, {"mixed": 4, "thicket": 1.5, "night": 2, "potted": 3})
+    if case == "night":
+        return replace(shot, night=True)
+    if case == "potted":
+        potted = random_species(rng, "potted", held_out)
+        return replace(
+            shot, species=potted, night=rng.random() < 0.4, leaf_scale=rng.uniform(1, 1.5)
+        )
+    kinds = {"shrub": 3, "herb": 3, "grass": 1.5, "tree": 1}
+    first, *others = (random_species(rng, pick(rng, kinds), held_out) for _ in range(5))
+    # A thicket of one species is the control: crowding alone is no reason to reject.
+    neighbours = others if case == "mixed" else [first] * len(others)
+    return replace(shot, species=first, neighbours=tuple(neighbours), night=False)
+
+
+def write_screen_set(
+    folder: Path,
+    count: int,
+    seed: int,
+    draw: Callable[[Generator, bool], Shot] = any_shot,
+    held_out: bool = False,
+) -> None:
     """Writes `count` JPEGs of 320 px and truth.csv."""
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "truth.csv").open("w", newline="") as file:
@@ -61,8 +94,7 @@ def write_screen_set(folder: Path, count: int, seed: int) -> None:
         )
         for index in range(count):
             rng = np.random.default_rng([_STREAM, seed, index])
-            wanted = pick(rng, {name: share for name, (share, *_) in _AIMS.items()})
-            shot = aim(rng, random_shot(rng, 0), wanted)
+            shot = draw(rng, held_out)
             scene = render(rng, shot, 320)
             name = f"{index:05d}.jpg"
             (folder / name).write_bytes(jpeg(scene.photo, int(rng.integers(70, 96))))

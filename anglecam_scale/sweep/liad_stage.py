@@ -10,6 +10,7 @@ from anglecam_scale.errors import AngleCamError, UnavailableError
 from anglecam_scale.fetching.policy import host_of
 from anglecam_scale.imaging.resize import Pixels
 from anglecam_scale.models import liad
+from anglecam_scale.models.bundled_interval import mean_angle_interval
 from anglecam_scale.models.engines.choice import best_runtime, load_engine
 from anglecam_scale.models.verdicts import verdict
 from anglecam_scale.sweep import weight_transfer
@@ -36,6 +37,7 @@ class MeasureLeafAngles:
             runtime = best_runtime(has_gpu=bool(ray.get_gpu_ids()))
             self._screen = load_engine(method.screen, runtime, threads, method.exact)
             self._model = load_engine(method.model, runtime, threads, method.exact)
+            self._intervals = method.model.interval_table()
         except Exception as error:  # raised from here, it would reach the user as an actor's death
             self._failure = UnavailableError(f"A worker could not load the models: {error}")
         ray.get(dispatcher.start.remote())
@@ -84,6 +86,10 @@ class MeasureLeafAngles:
         for row, output in zip(rows, liad.normalised(outputs), strict=True):
             row.update(status="measured", liad=output, mean_angle_deg=liad.mean_angle(output))
             row.update(model=model.version, engine=self._model.name)
+            # The calibration holds only for the kind of view that the screen passes.
+            if self._intervals is not None and row["passed_screen"]:
+                low, high = mean_angle_interval(output, self._intervals)
+                row.update(mean_angle_low_deg=float(low), mean_angle_high_deg=float(high))
 
 
 def _not_failed(rows: list[Row]) -> list[Row]:

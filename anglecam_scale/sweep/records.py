@@ -27,6 +27,8 @@ RESULT = pa.schema(
         ("modality", pa.string()),
         ("passed_screen", pa.bool_()),
         ("mean_angle_deg", pa.float64()),
+        ("mean_angle_low_deg", pa.float32()),
+        ("mean_angle_high_deg", pa.float32()),
         ("liad", pa.list_(pa.float32())),
         ("model", pa.string()),
         ("engine", pa.string()),

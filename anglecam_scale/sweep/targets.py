@@ -50,7 +50,8 @@ class Targets:
             FROM {self._photos} p JOIN {self._catalogue.rows} c USING (photo_id)
             LEFT JOIN {self._results(store)} r USING (photo_id)""")
         # A photo without a final result counts as usable for now, so an outage admits no more.
-        # A wave aims a little short, at the group's own rate so far, to overshoot little.
+        # To overshoot little, a wave assumes the best rate that the group's count so far allows.
+        best_rate = "(found + 1 + 3 * sqrt(found + 1)) / (tried + 1)"
         wave = work.keep(f"""
             WITH groups AS (
                 SELECT {GROUP}, count(*) FILTER (settled) AS tried,
@@ -62,7 +63,8 @@ class Targets:
             WHERE needed > 0 AND NOT admitted
                 AND observation NOT IN (SELECT observation FROM {states} WHERE usable)
             QUALIFY row_number() OVER (PARTITION BY a.species, a.biome, a.season
-                ORDER BY turn, draw) <= greatest(needed, 0.8 * needed * (tried + 1) / (found + 1))
+                ORDER BY turn, draw)
+                <= greatest(needed, (needed + 1) / ({best_rate}))
         """)
         self._catalogue.admit(f"photo_id IN (FROM {wave})")
         return bool(work.value(f"SELECT count(*) FROM {wave}"))

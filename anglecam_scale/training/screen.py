@@ -13,15 +13,12 @@ from safetensors.torch import save_file
 from torch import Tensor
 from torch.nn import functional
 
-from anglecam_scale.locations import cache_dir
 from anglecam_scale.models import int8, verdicts
 from anglecam_scale.models.screen import OUTPUTS, PITCH_UNIT_DEG, ScreenFeatures, ScreenHead
 from anglecam_scale.reasons import Rejection
-from anglecam_scale.scenes.screen_set import write_screen_set
 from anglecam_scale.training import screen_examples as examples_of
 from anglecam_scale.training.screen_examples import Example
 
-RENDERS = 2000
 FOLDS = 5
 HIDDEN = 128
 EPOCHS = 8
@@ -30,6 +27,7 @@ MEMBERS = 3
 RECALL = 0.83
 _CALIBRATION_PHOTOS = 96
 RENDER_WEIGHT = 0.5
+RENDER_WEIGHTS = {"usable": 1.0}
 PITCH_WEIGHT = 2.0
 DROPOUT = 0.4
 DECAY = 0.1
@@ -40,7 +38,7 @@ def targets(examples: list[Example]) -> dict[str, Tensor]:
     faults = {fault.value: index for index, fault in enumerate(Rejection)}
 
     def usable(example: Example) -> tuple[float, float]:
-        weight = RENDER_WEIGHT if example.rendered else 1.0
+        weight = RENDER_WEIGHTS.get(example.label, RENDER_WEIGHT) if example.rendered else 1.0
         # A doubtful photo teaches only pitch: any target for its score cost precision.
         return float(example.label == "usable"), 0 if example.label == "doubtful" else weight
 
@@ -116,17 +114,15 @@ def threshold(raw: Tensor, examples: list[Example]) -> float:
     return float(raw[torch.tensor(usable), verdicts.SCORE].quantile(1 - RECALL))
 
 
-def training_set(renders: Path) -> tuple[Tensor, list[Example]]:
-    if not (renders / "truth.csv").exists():
-        write_screen_set(renders, RENDERS, seed=0)
-    groups = [examples_of.labelled("train"), examples_of.rendered(renders)]
+def training_set() -> tuple[Tensor, list[Example]]:
+    groups = [examples_of.labelled("train"), *map(examples_of.rendered, ("train", "train-rare"))]
     views = [list(examples_of.with_views(group)) for group in groups]
     features = torch.cat([examples_of.features(group) for group in views])
     return features, [example for group in views for example in group]
 
 
-def train(out: Path, renders: Path) -> None:
-    features, examples = training_set(renders)
+def train(out: Path) -> None:
+    features, examples = training_set()
     head = fit(features, examples)
     head.out.bias[verdicts.SCORE] -= threshold(cross_validated(features, examples), examples)
     calibration = examples[:: len(examples) // _CALIBRATION_PHOTOS]
@@ -140,6 +136,4 @@ def train(out: Path, renders: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--renders", type=Path, help="a screen set to reuse")
-    arguments = parser.parse_args()
-    train(arguments.out, arguments.renders or cache_dir("screen-renders"))
+    train(parser.parse_args().out)

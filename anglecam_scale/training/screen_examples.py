@@ -17,8 +17,16 @@ from anglecam_scale.imaging import decode
 from anglecam_scale.imaging.resize import Pixels
 from anglecam_scale.locations import cache_dir, data_dir
 from anglecam_scale.models.screen import ScreenFeatures
+from anglecam_scale.scenes.screen_set import any_shot, rare_shot, write_screen_set
 
 LABELS = Path(__file__).parent / "labels" / "photos.csv"
+# Count, seed, kind of shot, and whether leaf shapes and backdrops are the held-out ones.
+RENDER_SETS = {
+    "train": (2000, 0, any_shot, False),
+    "train-rare": (1100, 1, rare_shot, False),
+    "test": (700, 2, any_shot, True),
+    "test-rare": (300, 3, rare_shot, True),
+}
 _SMALL_COPY_PX = 240  # what the sweep screens where iNaturalist offers it
 # Close-ups and views from above have no upright to be turned from.
 _HAS_AN_UPRIGHT = ("usable", "too_far")
@@ -46,7 +54,12 @@ def labelled(split: str) -> list[Example]:
     ]
 
 
-def rendered(folder: Path) -> list[Example]:
+def rendered(name: str) -> list[Example]:
+    """One of RENDER_SETS, drawn once into the cache."""
+    folder = cache_dir("screen-renders") / name
+    if not folder.exists():
+        write_screen_set(drawing := folder.with_suffix(".part"), *RENDER_SETS[name])
+        drawing.rename(folder)
     with (folder / "truth.csv").open(newline="") as file:
         return [
             Example(folder / row["filename"], row["label"], float(row["pitch_deg"]), rendered=True)
@@ -72,6 +85,7 @@ def pixels(example: Example) -> Pixels:
 
 def features(examples: list[Example]) -> Tensor:
     key = hashlib.sha256(repr(examples).encode())
+    key.update(pixels(examples[0]).tobytes())  # which changes with the preprocessing
     for file in dict.fromkeys(example.file for example in examples):
         key.update(file.read_bytes())
     cached = cache_dir("screen-features") / f"{key.hexdigest()[:24]}.pt"

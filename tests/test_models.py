@@ -1,0 +1,150 @@
+import hashlib
+import os
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from photos import sample_files
+from PIL import Image
+from servers import Reply, serve
+
+from anglecam_scale.errors import UnavailableError, UsageError
+from anglecam_scale.fetching import session
+from anglecam_scale.imaging import decode
+from anglecam_scale.models import downloads, liad, networks
+from anglecam_scale.models.engines import choice, drift
+from anglecam_scale.models.engines.pytorch import TorchEngine
+from anglecam_scale.models.predictor import Predictor
+from anglecam_scale.models.published import read_checkpoint
+
+
+@pytest.fixture(scope="module")
+def standin(data, tmp_path_factory):
+    file = tmp_path_factory.mktemp("standin") / "standin.pth"
+    script = data.parent / "reference" / "make_standin_checkpoint.py"
+    subprocess.run([sys.executable, script, file], check=True)
+    return str(file)
+
+
+def test_exact_matches_the_authors_code_and_the_default_stays_in_budget(data, standin, tmp_path):
+    table = np.loadtxt(data.parent / "reference/expected_tree_photos.csv", str, delimiter=",")[1:]
+    files, expected = (
+        [data / "tree-photos" / name for name in table[:, 0]],
+        table[:, 1:].astype(float),
+    )
+    exact, default = Predictor(standin, exact=True), Predictor(standin)
+    found = exact.liads(files)
+    assert np.abs(liad.mean_angle(found) - expected[:, 0]).max() <= 0.02
+    assert np.abs(found - expected[:, 1:]).max() <= 1e-4
+
+    large = [tmp_path / file.name for file in files[::6]]
+    for file, copy in zip(files[::6], large, strict=True):
+        Image.open(file).convert("RGB").resize((2048, 1536)).save(copy, quality=90)
+    same_engine = default.engine.name == exact.engine.name
+    for photos in (large,) if same_engine else (large, files):
+        changes = liad.mean_angle(default.liads(photos) - exact.liads(photos))
+        assert np.abs(changes).mean() <= 0.5
+        assert abs(changes.mean()) <= 0.2
+
+
+class RunsCode:
+    def __init__(self, marker):
+        self.marker = marker
+
+    def __reduce__(self):
+        return os.mkdir, (str(self.marker),)
+
+
+@pytest.mark.parametrize(
+    "save", [torch.save, lambda what, file: file.write_bytes(pickle.dumps(what, 2))]
+)
+def test_code_in_a_checkpoint_is_refused_and_not_run(tmp_path, save):
+    save({"model_state_dict": {}, "config": RunsCode(tmp_path / "ran")}, tmp_path / "bad.pth")
+    with pytest.raises(UsageError, match="could run code"):
+        networks.angle_model(str(tmp_path / "bad.pth"))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_numpy_scores_in_a_checkpoint_do_no_harm(checkpoint, tmp_path):
+    torch.save(torch.load(checkpoint) | {"best_metric": np.float64(0.3)}, tmp_path / "a.pth")
+    assert read_checkpoint(tmp_path / "a.pth")["head.4.bias"].shape == (43,)
+
+
+def test_a_wrong_file_is_named(checkpoint, tmp_path):
+    (tmp_path / "cut.pth").write_bytes(checkpoint.read_bytes()[:100_000])
+    torch.save({"model_state_dict": {"fc.weight": torch.zeros(2)}}, tmp_path / "other.pth")
+    for name, cause in [("cut.pth", "damaged"), ("other.pth", "layout"), ("gone.pth", "no model")]:
+        with pytest.raises(UsageError, match=cause):
+            networks.angle_model(str(tmp_path / name))
+    with pytest.raises(UsageError, match="screen"):
+        networks.screen(str(checkpoint))
+
+
+@pytest.fixture
+def zenodo(monkeypatch, tmp_path):
+    monkeypatch.setattr(downloads, "cache_dir", lambda _: tmp_path)
+    monkeypatch.setattr(session, "BACKOFF_S", 0.001)
+
+    def answer(request):
+        if server.content is None:
+            return Reply(status=503)
+        if request.path == "/api/records/17101166":
+            links = {"self": f"{server.url}/content"}
+            return {"files": [{"key": "AngleCamV2.pth", "checksum": server.md5, "links": links}]}
+        return server.content
+
+    with serve(answer) as server:
+        monkeypatch.setenv("ANGLECAM_ZENODO_URL", server.url)
+        yield server
+
+
+def test_the_published_model_is_verified_and_downloaded_once(zenodo, checkpoint):
+    good = checkpoint.read_bytes()
+    zenodo.md5 = f"md5:{hashlib.md5(good).hexdigest()}"
+    for zenodo.content, cause in [(None, "503"), (b"something else", "checksum")]:
+        with pytest.raises(UnavailableError, match=f"(?s){cause}.*--model PATH.*--model bundled"):
+            networks.angle_model("anglecam-v2")
+
+    zenodo.content = good
+    model = networks.angle_model("anglecam-v2")
+    assert model.version == f"anglecam-v2@{hashlib.sha256(good).hexdigest()[:12]}"
+    assert model.interval_table() is None
+    zenodo.requests.clear()
+    assert networks.angle_model("anglecam-v2") == model
+    assert not zenodo.requests
+
+
+def test_the_fast_screen_agrees_with_float32_and_is_compiled_once(monkeypatch):
+    screen = networks.screen()
+    photos = np.stack([decode.preview(file.read_bytes()).pixels for file in sample_files()])
+    fast = choice.load_engine(screen, choice.best_runtime(has_gpu=False), 2)
+    outputs = fast(photos)
+    assert drift.between(
+        screen, outputs, TorchEngine(screen, "cpu", "float32", 2)(photos)
+    ).acceptable
+    assert np.array_equal(fast(photos[5:6]), outputs[5:6]), "neighbours must not matter"
+
+    monkeypatch.setattr(choice, "_choose", None)
+    assert choice.load_engine(screen, choice.best_runtime(has_gpu=False), 1).name == fast.name
+
+
+def test_an_engine_that_drifts_is_not_used(monkeypatch, tmp_path):
+    monkeypatch.setattr(choice, "cache_dir", lambda _: tmp_path)
+    monkeypatch.setattr(choice, "_candidates", lambda *_: ("any", ["float16", "float32"]))
+    monkeypatch.setattr(drift, "_PHOTOS", 1)
+    screen = networks.screen()
+    assert choice.load_engine(screen, "torch", 2).name == "torch-cpu-float16"
+
+    monkeypatch.setattr(choice, "_candidates", lambda *_: ("other", ["float16", "float32"]))
+    monkeypatch.setattr(drift, "SCORE_BUDGET", (0, 0))
+    assert choice.load_engine(screen, "torch", 2).name == "torch-cpu-float32"
+
+
+def test_model_code_needs_no_ray_duckdb_or_polars():
+    code = """import sys
+import anglecam_scale.models.predictor, anglecam_scale.models.engines.pytorch
+print(sorted({"ray", "duckdb", "polars"} & set(sys.modules)))"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
