@@ -16,8 +16,10 @@ from numpy.typing import NDArray
 from anglecam_scale.errors import UsageError
 from anglecam_scale.labels import targets
 from anglecam_scale.models.liad import NODES_DEG, normalised
+from anglecam_scale.sources.tables import HEADER_WITHIN_LINES, header_key
 
 _NO_VALUE = ("", "na", "nan")
+_SEPARATORS = ";\t|, "  # a comma beside one of the first three is a decimal mark
 
 
 class Leaf(NamedTuple):
@@ -29,11 +31,14 @@ class Leaf(NamedTuple):
 
 
 def leaves_file(photo: Path) -> Path:
-    return photo.with_suffix(".csv")
+    """A project of the authors' labelling tool has the folders `images` and `labels`."""
+    project = photo.parent.parent
+    apart = photo.parent.name == "images" and (project / "project.json").exists()
+    return (project / "labels" if apart else photo.parent) / f"{photo.stem}.csv"
 
 
 def liads_file(photo: Path) -> Path:
-    return photo.with_name(f"{photo.stem}_sim.csv")
+    return leaves_file(photo).with_name(f"{photo.stem}_sim.csv")
 
 
 def read_leaves(photo: Path) -> list[Leaf]:
@@ -41,15 +46,16 @@ def read_leaves(photo: Path) -> list[Leaf]:
     file = leaves_file(photo)
     if not file.exists():
         return []
-    (line, header), *rows = _rows(file)
-    names = [name.casefold() for name in header]
-    if "angle" not in names:
-        raise _bad(file, line, "there is no `angle` column", "The header is id,x,Y,angle,rolling")
+    (line, header), *rows = _rows(file, header_word="angle")
+    names = [header_key(name) for name in header]
+    if names.count("angle") != 1:
+        problem = "there is no `angle` column, or there are two"
+        raise _bad(file, line, problem, "The header is id,x,Y,angle,rolling")
     leaves = []
     for position, (line, cells) in enumerate(rows, 1):
-        if len(cells) != len(names):
+        if any(cells[len(names) :]) or len(cells) <= names.index("angle"):
             raise _bad(file, line, f"{len(cells)} values stand under {len(names)} column names")
-        named = dict(zip(names, cells, strict=True))
+        named = dict(zip(names, cells, strict=False))
         number, x, y, angle, rolling = (
             _number(named.get(name, ""), file, line) for name in Leaf._fields
         )
@@ -69,26 +75,35 @@ def read_liads(photo: Path) -> NDArray[np.float32] | None:
     for line, cells in _rows(file):
         cells = cells if cells[-1] else cells[:-1]
         row = np.array([_number(cell, file, line) for cell in cells], float)
-        if len(row) not in (len(NODES_DEG), len(NODES_DEG) - 2):
-            raise _bad(file, line, f"there are {len(row)} values", "A distribution has 43 or 41")
+        if len(row) not in ([len(rows[0])] if rows else [len(NODES_DEG), len(NODES_DEG) - 2]):
+            raise _bad(file, line, f"there are {len(row)} values", "All lines need 43, or all 41")
         if not (row.min() >= 0 and row.max() > 0):
             raise _bad(file, line, "a value is missing or negative, or all are zero")
-        # The authors' labelling tool drops both ends.
-        rows.append(row if len(row) == len(NODES_DEG) else np.pad(row, 1))
-    return normalised(np.array(rows))
+        rows.append(row)
+    dropped_ends = (len(NODES_DEG) - len(rows[0])) // 2  # by the authors' labelling tool
+    return normalised(np.pad(np.array(rows), ((0, 0), (dropped_ends, dropped_ends))))
 
 
 def write_leaves(photo: Path, leaves: Sequence[Leaf]) -> None:
     """Each file is replaced whole, and a crash never leaves the two at odds."""
     if not all(0 <= leaf.angle <= 90 for leaf in leaves):
         raise UsageError(f"A leaf of {photo} has an angle outside 0 (flat) to 90 (upright).")
-    liads = _fitted(leaves) if leaves else None
+    contents = _contents(photo, leaves)
     liads_file(photo).unlink(missing_ok=True)
-    if liads is None:
+    if not contents:
         leaves_file(photo).unlink(missing_ok=True)
-        return
-    replace_file(leaves_file(photo), b"id,x,Y,angle,rolling\n" + _text(leaves, ",", ".10g"))
-    replace_file(liads_file(photo), _text(liads.round(8).tolist(), " ", ".7g"))
+    for file, content in contents.items():
+        file.parent.mkdir(exist_ok=True)
+        replace_file(file, content)
+
+
+def keep_originals(photo: Path) -> None:
+    """Copies to .orig the files that hold anything which writing the leaves again would lose."""
+    ours = _contents(photo, read_leaves(photo))
+    for file in filter(Path.exists, (leaves_file(photo), liads_file(photo))):
+        copy, content = file.with_name(f"{file.name}.orig"), file.read_bytes()
+        if content != ours.get(file) and not copy.exists():
+            replace_file(copy, content)
 
 
 def replace_file(file: Path, content: bytes) -> None:
@@ -104,6 +119,15 @@ def replace_file(file: Path, content: bytes) -> None:
         unfinished.unlink(missing_ok=True)
 
 
+def _contents(photo: Path, leaves: Sequence[Leaf]) -> dict[Path, bytes]:
+    if not leaves:
+        return {}
+    return {
+        leaves_file(photo): b"id,x,Y,angle,rolling\n" + _text(leaves, ",", ".10g"),
+        liads_file(photo): _text(_fitted(leaves).round(8).tolist(), " ", ".7g"),
+    }
+
+
 def _fitted(leaves: Sequence[Leaf]) -> NDArray[np.float32]:
     angles = sorted(float(leaf.angle) for leaf in leaves)
     return targets.liads(angles, seed=zlib.crc32(repr(angles).encode()))
@@ -114,8 +138,8 @@ def _text(rows: Sequence[Sequence[float | None]], separator: str, spec: str) -> 
     return "".join(f"{line}\n" for line in lines).encode()
 
 
-def _rows(file: Path) -> list[tuple[int, list[str]]]:
-    """The cells of each line that has any, with its number."""
+def _rows(file: Path, header_word: str = "") -> list[tuple[int, list[str]]]:
+    """The cells of each line that has any, with its number. A title above a header is skipped."""
     try:
         data = file.read_bytes()
     except OSError as error:
@@ -125,22 +149,30 @@ def _rows(file: Path) -> list[tuple[int, list[str]]]:
     lines = [(n, line) for n, line in enumerate(text.splitlines(), 1) if line.strip(" \t,;|")]
     if not lines:
         raise _bad(file, 1, "the file is empty", "Restore or delete it")
-    separator = next((mark for mark in ";\t|," if mark in lines[0][1].strip()), " ")
-    rows = []
-    for number, line in lines:
-        try:
-            [cells] = csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True)
-        except csv.Error as error:
-            raise _bad(file, number, str(error)) from None
-        rows.append((number, [cell.strip() for cell in cells]))
-    return rows
+    starts = (
+        (start, separator)
+        for start, (number, line) in enumerate(lines[:HEADER_WITHIN_LINES] if header_word else [])
+        for separator in _SEPARATORS
+        if header_word in map(header_key, _cells(line, separator, file, number))
+    )
+    first_separator = next((mark for mark in _SEPARATORS if mark in lines[0][1].strip()), " ")
+    start, separator = next(starts, (0, first_separator))
+    return [(number, _cells(line, separator, file, number)) for number, line in lines[start:]]
+
+
+def _cells(line: str, separator: str, file: Path, number: int) -> list[str]:
+    try:
+        [cells] = csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True)
+    except csv.Error as error:
+        raise _bad(file, number, str(error)) from None
+    return [cell.strip() for cell in cells]
 
 
 def _number(cell: str, file: Path, line: int) -> float | None:
     if cell.casefold() in _NO_VALUE:
         return None
     try:
-        if math.isfinite(value := float(cell.replace(",", "."))):
+        if math.isfinite(value := float(cell.removesuffix("°").replace(",", "."))):
             return value
     except ValueError:
         pass

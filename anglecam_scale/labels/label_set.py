@@ -4,7 +4,6 @@ import hashlib
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +11,12 @@ from numpy.typing import NDArray
 
 from anglecam_scale.errors import UsageError
 from anglecam_scale.labels.label_files import leaves_file, liads_file, read_liads
-from anglecam_scale.labels.picks import read_picks
+from anglecam_scale.labels.picks import picks_of
 from anglecam_scale.labels.screen_labels import USABLE, read_verdict
 from anglecam_scale.labels.split_table import IMAGE_FOLDER, SPLITS, Entry, read_entries
 from anglecam_scale.sources.folder import has_photo_suffix
+
+_AUTHORS_PLOT = "_simulation_plot.png"
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,8 @@ def photos_under(folder: Path) -> list[Path]:
             continue
         seen.add(real)
         children[:] = sorted(name for name in children if not name.startswith((".", "__MACOSX")))
-        photos += [Path(parent, n) for n in names if has_photo_suffix(n) and n[0] != "."]
+        names = [n for n in names if n[0] != "." and not n.endswith(_AUTHORS_PLOT)]
+        photos += [Path(parent, name) for name in names if has_photo_suffix(name)]
     return sorted(photos)
 
 
@@ -93,17 +95,13 @@ def _data_set(folder: Path) -> list[Entry]:
 
 
 def _folder(folder: Path) -> list[Entry]:
-    @cache
-    def picked(parent: Path) -> dict[str | None, tuple[str | None, None, str | None, str]]:
-        if not (picks := read_picks(parent)):
-            return {}
-        return {
-            p.filename: (p.species, None, p.observation_id, picks.purpose) for p in picks.photos
-        }
-
     photos = [p for p in photos_under(folder) if leaves_file(p).exists() or liads_file(p).exists()]
     refuse_namesakes(photos)
-    return [Entry(photo, *picked(photo.parent).get(photo.name, ())) for photo in photos]
+    picked = {
+        photo: Entry(photo, pick.species, group=pick.observation_id, purpose=purpose)
+        for photo, (pick, purpose) in picks_of(photos).items()
+    }
+    return [picked.get(photo, Entry(photo)) for photo in photos]
 
 
 def _labelled(entry: Entry) -> LabelledPhoto | None:

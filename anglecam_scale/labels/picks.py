@@ -1,5 +1,6 @@
 """picks.json: which photos of a sweep were picked into a labels folder, why, and how."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -35,6 +36,8 @@ class Picks(BaseModel):
     format_version: Literal[1] = 1
     purpose: Purpose
     sweep: str
+    model: str  # whose predictions decided the choice
+    count: int  # as asked for
     seed: int
     design: str
     strata: dict[str, Stratum] = {}
@@ -52,6 +55,17 @@ def read_picks(folder: Path) -> Picks | None:
             f"{file} is damaged or of a newer format ({where}: {first['msg']}).\n"
             "Restore it, or upgrade anglecam-scale."
         ) from None
+
+
+def picks_of(photos: Iterable[Path]) -> dict[Path, tuple[Pick, Purpose]]:
+    """What is on record for the picked photos in these photos' folders."""
+    return {
+        folder / pick.filename: (pick, picks.purpose)
+        for folder in {photo.parent for photo in photos}
+        if (picks := read_picks(folder))
+        for pick in picks.photos
+        if pick.filename
+    }
 
 
 def write_picks(folder: Path, picks: Picks) -> None:

@@ -36,7 +36,9 @@ def read_entries(file: Path) -> list[Entry]:
             "Give a table of filename,species, or a folder of photos with label files."
         )
     with tempfile.TemporaryDirectory() as scratch, database.connect(Path(scratch)) as db:
-        table = Table(file, str(file), header, Request(Selection(), db, Path(scratch)))
+        table = Table(
+            file, str(file), header, Request(Selection.model_construct(), db, Path(scratch))
+        )
         column = table.column
         rows = db.sql(
             f"""SELECT line::BIGINT, {table.verbatim(column("filename"))},

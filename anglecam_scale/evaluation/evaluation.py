@@ -1,0 +1,158 @@
+"""Scores a model on labelled photos."""
+
+import os
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pydantic_core
+
+from anglecam_scale.errors import UsageError
+from anglecam_scale.evaluation import phylogeny
+from anglecam_scale.evaluation.comparison import Comparison, distance_deg
+from anglecam_scale.imaging.resize import Pixels, for_screening
+from anglecam_scale.labels.label_set import LabelledPhoto, read_labels
+from anglecam_scale.labels.picks import picks_of
+from anglecam_scale.labels.split_table import split_name
+from anglecam_scale.models import networks
+from anglecam_scale.models.liad import mean_angle
+from anglecam_scale.models.predictor import Predictor, _pixels
+from anglecam_scale.models.verdicts import _modality
+from anglecam_scale.sources.local_files import printable
+from anglecam_scale.training.scores import Score
+
+GROUPS = ("band", "modality", "genus")
+_ALL, _UNSPLIT = "all", "unsplit"
+_HELD_OUT = ("validation", "testing", "audit", "phylo")
+_LEARNT_FROM = ("training", "calibration")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    model: str
+    engine: str
+    split: str
+    left_out: dict[str, int]  # photos of the other splits
+    warnings: list[str]
+    comparison: Comparison
+    scores: dict[str, Score]
+    signal: phylogeny.Signal | None
+
+    def json(self) -> str:
+        """A figure that is not defined is null."""
+        comparison = self.comparison
+        record = {
+            "format_version": 1,
+            **{name: value for name, value in vars(self).items() if name != "comparison"},
+            "scores": {name: score._asdict() for name, score in self.scores.items()},
+            **{f"by_{group}": comparison.by(group).to_dicts() for group in GROUPS},
+            "by_bin": comparison.by_bin().to_dicts(),
+            "photos": comparison.photos.to_dicts(),
+        }
+        return pydantic_core.to_json(record, indent=2, inf_nan_mode="null").decode()
+
+
+def evaluate(
+    labels: str | Path,
+    model: str | os.PathLike[str] = networks.PUBLISHED,
+    split: str | None = None,
+    tree: str | Path | None = None,
+    out: str | Path | None = None,
+    exact: bool = False,
+) -> Evaluation:
+    """`out` is a folder for evaluation.json and the plots."""
+    everything = read_labels(labels)
+    counts = Counter(map(_split_of, everything))
+    split = _chosen_split(counts, split, for_tree=tree is not None)
+    photos = [photo for photo in everything if split in (_ALL, _split_of(photo))]
+    kinship = None
+    if tree is not None:
+        genera = Counter(phylogeny.genus_of(photo.species) for photo in photos)
+        common = [genus for genus, n in genera.items() if genus and n >= phylogeny.LEAST_PHOTOS]
+        kinship = phylogeny.read_kinship(Path(tree).expanduser(), common)
+    if out is not None:
+        (out := Path(out).expanduser()).mkdir(parents=True, exist_ok=True)
+    predictor = Predictor(os.fspath(model), exact)
+    comparison = _compared(photos, predictor)
+    if kinship:
+        by_genus = dict(comparison.by("genus")["genus", "mae_deg"].iter_rows())
+        errors = np.array([by_genus[genus] for genus in kinship.genera])
+    result = Evaluation(
+        model=predictor.network.version,
+        engine=predictor.engine.name,
+        split=split,
+        left_out={name: n for name, n in counts.items() if split not in (_ALL, name)},
+        warnings=_overlaps(photos, everything),
+        comparison=comparison,
+        scores=comparison.scores(),
+        signal=phylogeny.signal(kinship, errors) if kinship else None,
+    )
+    if out is not None:
+        from anglecam_scale.evaluation import plots
+
+        title = result.model if split == _UNSPLIT else f"{result.model}, {split}"
+        (out / "evaluation.json").write_text(f"{result.json()}\n", "utf-8")
+        plots.mean_angles(comparison, result.scores, title, out / "mean-angles.png")
+        plots.bin_errors(comparison, title, out / "bin-errors.png")
+        (out / "tree-errors.png").unlink(missing_ok=True)  # an earlier run's
+        if kinship and result.signal:
+            plots.tree_errors(kinship, errors, result.signal, title, out / "tree-errors.png")
+    return result
+
+
+def _split_of(photo: LabelledPhoto) -> str:
+    return photo.split or photo.purpose or _UNSPLIT
+
+
+def _chosen_split(counts: Counter[str], asked: str | None, for_tree: bool) -> str:
+    present = ", ".join(f"{name} ({n})" for name, n in counts.items())
+    if asked is not None:
+        if (name := split_name(asked)) not in (*counts, _ALL):
+            raise UsageError(f"There is no split {asked}. The labels have {present}.")
+        return name
+    preferred = [name for name in ("phylo",) * for_tree + _HELD_OUT if name in counts]
+    # Beside other splits, an unknown name such as `fit` may well be the training rows.
+    if not preferred and (len(counts) > 1 or counts.keys() & _LEARNT_FROM):
+        raise UsageError(
+            f"The labels have {present}, and none is known to be held out from training.\n"
+            "Name the one to score with --split."
+        )
+    return (preferred or list(counts))[0]
+
+
+def _overlaps(scored: list[LabelledPhoto], everything: list[LabelledPhoto]) -> list[str]:
+    learnt = [photo for photo in everything if _split_of(photo) in _LEARNT_FROM]
+    marks = {mark for photo in learnt for mark in (photo.digest, photo.group) if mark}
+    count = sum(photo.digest in marks or photo.group in marks for photo in scored)
+    warning = (
+        f"{count} of the scored photos are meant for training, or share an observation or camera "
+        "with such photos. A model that learnt from those looks better here than it is."
+    )
+    return [warning] if count else []
+
+
+def _compared(photos: list[LabelledPhoto], predictor: Predictor) -> Comparison:
+    modalities = []
+
+    def loaded(photo: LabelledPhoto) -> Pixels:
+        pixels = _pixels(photo.photo)
+        modalities.append(_modality(for_screening(pixels)))
+        return pixels
+
+    predicted = predictor.liads(map(loaded, photos))
+    labelled = np.stack([photo.liads[0] for photo in photos])
+    weights = {path: pick.weight for path, (pick, _) in picks_of(p.photo for p in photos).items()}
+    rows = {
+        "photo": [printable(str(photo.photo)) for photo in photos],
+        "genus": pl.Series(
+            [phylogeny.genus_of(photo.species) for photo in photos], dtype=pl.String
+        ),
+        "modality": modalities,
+        "weight": pl.Series([weights.get(photo.photo) for photo in photos], dtype=pl.Float64),
+        "labelled_deg": mean_angle(labelled),
+        "predicted_deg": mean_angle(predicted),
+        "distance_deg": distance_deg(predicted, labelled),
+    }
+    return Comparison(pl.DataFrame(rows), predicted, labelled)

@@ -1,0 +1,156 @@
+"""Copies chosen photos of a sweep into a labels folder, with their credit and the design."""
+
+import io
+import os
+import re
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from duckdb import DuckDBPyConnection
+from PIL import Image
+
+from anglecam_scale.analysis.query import connect, explained_errors
+from anglecam_scale.errors import UsageError
+from anglecam_scale.imaging import decode
+from anglecam_scale.labels.designs import DESIGNS, audit_strata
+from anglecam_scale.labels.label_files import replace_file
+from anglecam_scale.labels.label_set import photos_under
+from anglecam_scale.labels.picks import FILE, Pick, Picks, Purpose, read_picks, write_picks
+from anglecam_scale.sources.tables import file_pattern
+from anglecam_scale.storage import output
+from anglecam_scale.storage.store import Store
+from anglecam_scale.sweep.access import access_for
+from anglecam_scale.sweep.loader import MEASURING_SIZES, Loader, Row
+from anglecam_scale.sweep.settings import load_settings
+
+
+def pick(
+    sweep: str | os.PathLike[str],
+    purpose: Purpose,
+    out: str | os.PathLike[str],
+    count: int | None = None,
+    seed: int | None = None,
+    photo_base_url: str | None = None,
+    allow_private_hosts: bool = False,
+) -> Picks:
+    """A folder is picked once. A second call only fetches the photos that it still lacks."""
+    if purpose not in DESIGNS:
+        raise UsageError(f"The purpose cannot be {purpose!r}: give {', '.join(DESIGNS)}.")
+    if (count is not None and count < 1) or (seed or 0) < 0:
+        raise UsageError("Give a count of 1 or more, and a seed of 0 or more.")
+    store, folder = Store(os.fspath(sweep)), Path(out).expanduser().resolve()
+    record = output.read_record(store)
+    settings = {
+        "source": [source["location"] for run in record["runs"] for source in run["sources"]],
+        "fetch_size": record["identity"]["fetch_size"],
+        "photo_base_url": photo_base_url,
+        "allow_private_hosts": allow_private_hosts,
+    }
+    copier = _Copier(access_for(load_settings(None, settings)), threads=1)
+    with connect(store.url) as db, explained_errors():
+        if picks := read_picks(folder):
+            asked = (store.url, purpose, count or picks.count, picks.seed if seed is None else seed)
+            if asked != (picks.sweep, picks.purpose, picks.count, picks.seed):
+                raise UsageError(
+                    f"{folder} holds {picks.count} {picks.purpose} picks of {picks.sweep} with "
+                    f"seed {picks.seed}.\nGive another --out for new ones."
+                )
+        else:
+            count = count or DESIGNS[purpose].default_count
+            picks = _chosen(db, store, record["model"], purpose, folder, count, seed or 0)
+            folder.mkdir(parents=True, exist_ok=True)
+            write_picks(folder, picks)
+        try:
+            copier.copy(_errands(db, store, picks, folder), folder)
+        finally:
+            write_picks(folder, picks)
+    return picks
+
+
+def _chosen(
+    db: DuckDBPyConnection,
+    store: Store,
+    model: str,
+    purpose: Purpose,
+    folder: Path,
+    count: int,
+    seed: int,
+) -> Picks:
+    if folder.exists() and (folder.is_file() or photos_under(folder)):
+        raise UsageError(f"{folder} is a file or has photos already. Give a new folder as --out.")
+    # An audit has to be able to draw any photo. The others skip what neighbouring folders hold.
+    others = [] if purpose == "audit" else folder.parent.glob(f"*/{FILE}")
+    taken = [p for file in others if (found := read_picks(file.parent)) for p in found.photos]
+    db.execute("CREATE TABLE taken AS SELECT unnest(?::VARCHAR[]) AS uri", [[p.uri for p in taken]])
+    db.execute(
+        f"""CREATE VIEW candidates AS SELECT *, md5_number('{int(seed)} ' || photo_id) AS lot
+        FROM photos ANTI JOIN taken USING (uri)"""
+    )
+    design, rng = DESIGNS[purpose], np.random.default_rng(seed)
+    choices = design.choose(db, count, rng)
+    if not choices:
+        raise UsageError(
+            f"{store.url} has no measured photo left to pick.\n"
+            "If the screen rejected them, sweep into a new folder with --keep-all."
+        )
+    credit = db.sql(
+        """SELECT photo_id, uri, species, observation_id, observer, licence, attribution
+        FROM photos WHERE photo_id IN (SELECT unnest(?))""",
+        params=[[choice.photo_id for choice in choices]],
+    )
+    known = {row["photo_id"]: row for row in credit.pl().to_dicts()}
+    # Shuffled, so that a photo's place tells nothing and a half-done audit is still random.
+    shuffled = (choices[index] for index in rng.permutation(len(choices)))
+    return Picks(
+        purpose=purpose,
+        sweep=store.url,
+        model=model,
+        count=count,
+        seed=seed,
+        design=design.description,
+        strata=audit_strata(db, count) if purpose == "audit" else {},
+        photos=[Pick(**known[choice.photo_id] | choice._asdict()) for choice in shuffled],
+    )
+
+
+def _errands(db: DuckDBPyConnection, store: Store, picks: Picks, folder: Path) -> list[Row]:
+    """Only the catalogue says whether the user or a stranger gave a photo's address."""
+    missing: dict[str, Any] = {
+        photo.photo_id: {"pick": photo, "uri": photo.uri, "number": number}
+        for number, photo in enumerate(picks.photos, 1)
+        if not (photo.filename and (folder / photo.filename).exists())
+    }
+    if not missing:
+        return []
+    with tempfile.TemporaryDirectory() as scratch:
+        catalogue = file_pattern(store.local_copy(output.CATALOGUE, Path(scratch)))
+        listed = db.sql(
+            """SELECT photo_id, uri, trusted, has_sizes FROM read_parquet(?)
+            WHERE photo_id IN (SELECT unnest(?))""",
+            params=[catalogue, list(missing)],
+        )
+        return [missing[row["photo_id"]] | row for row in listed.pl().to_dicts()]
+
+
+class _Copier(Loader):
+    def copy(self, rows: list[Row], folder: Path) -> None:
+        """The size that the sweep measured, so that labels and predictions are of one file."""
+
+        def save(row: Row, data: bytes) -> None:
+            decode.preview(data)  # which refuses anything but a whole photo
+            kind = str(Image.open(io.BytesIO(data)).format).lower()
+            stem = re.sub(r"[^A-Za-z0-9]+", "-", Path(row["photo_id"]).stem)[-60:]
+            name = f"{row['number']:04d}-{stem}.{'jpg' if kind in ('jpeg', 'mpo') else kind}"
+            replace_file(folder / name, data)
+            row["pick"].filename = name
+
+        for row in rows:
+            row["pick"].filename = None
+        try:
+            self._load(rows, MEASURING_SIZES[self._access.fetch_size], save)
+        finally:
+            self.fetcher.close()
+        for row in rows:
+            row["pick"].problem = row.get("reason") and f"{row['reason']}: {row['detail']}"

@@ -1,0 +1,134 @@
+"""Serves the labelling page to this machine alone."""
+
+import json
+import os
+import re
+import secrets
+import threading
+import webbrowser
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any
+
+from anglecam_scale.errors import UsageError
+from anglecam_scale.labels.album import Album, Change
+from anglecam_scale.reasons import PhotoError
+
+_PAGE = Path(__file__).parent / "page"
+_ASSETS = {
+    "": ("index.html", "text/html"),
+    "page.js": ("page.js", "text/javascript"),
+    "page.css": ("page.css", "text/css"),
+}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; "
+    "frame-ancestors 'none'; base-uri 'none'",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+# Any port, so that an SSH tunnel works. Another name means a site has pointed itself at us.
+_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")
+_LONGEST_CHANGE_BYTES = 4096
+
+Reply = tuple[int, str, bytes]
+
+
+def label(
+    folder: str | os.PathLike[str],
+    port: int = 0,
+    browser: bool = True,
+    say: Callable[[str], None] = print,
+) -> None:
+    """Serves the page until interrupted."""
+    with serving(folder, port) as url, suppress(KeyboardInterrupt):
+        say(f"Label at {url}\nEvery change is saved at once. Stop with Ctrl+C.")
+        if browser:
+            webbrowser.open(url)
+        while not threading.Event().wait(1):  # Windows interrupts no endless wait
+            pass
+
+
+@contextmanager
+def serving(folder: str | os.PathLike[str], port: int = 0) -> Iterator[str]:
+    """Yields the page's address, whose secret keeps other sites and other users out."""
+    album = Album(Path(folder).expanduser().absolute())
+    try:
+        server = _Server(("127.0.0.1", port), _Handler)
+    except (OSError, OverflowError) as error:
+        raise UsageError(f"Cannot listen on port {port}: {error}. Give another --port.") from None
+    server.album, server.prefix = album, f"/{secrets.token_urlsafe(24)}/"
+    with server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}{server.prefix}"
+        finally:
+            server.shutdown()
+
+
+class _Server(ThreadingHTTPServer):
+    album: Album
+    prefix: str
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+    timeout = 30
+
+    def do_GET(self) -> None:
+        try:
+            status, kind, body = self._reply() if self._is_ours() else _text(403, "Wrong address.")
+        except (UsageError, PhotoError, ValueError) as error:
+            status, kind, body = _text(400, str(error))
+        except OSError as error:  # a full disk, say: the page keeps the change and tries again
+            status, kind, body = _text(503, str(error))
+        with suppress(ConnectionError):
+            self.send_response(status)
+            own = {"Content-Type": f"{kind}; charset=utf-8", "Content-Length": str(len(body))}
+            for name, value in (_HEADERS | own).items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(body)
+
+    do_PUT = do_GET
+
+    def log_message(self, *_: Any) -> None:
+        pass
+
+    def _is_ours(self) -> bool:
+        host, prefix = self.headers.get("Host", ""), self.server.prefix
+        return (
+            _OWN_HOST.fullmatch(host) is not None
+            and self.headers.get("Origin") in (None, f"http://{host}")
+            and secrets.compare_digest(self.path[: len(prefix)].encode(), prefix.encode())
+        )
+
+    def _reply(self) -> Reply:
+        album = self.server.album
+        name, _, number = self.path.removeprefix(self.server.prefix).partition("/")
+        is_photo = number.isdecimal() and int(number) < len(album.photos)
+        match self.command, name:
+            case "GET", _ if name in _ASSETS:
+                file, kind = _ASSETS[name]
+                return 200, kind, (_PAGE / file).read_bytes()
+            case "GET", "contents":
+                return _json(album.contents())
+            case "GET", "photo" if is_photo:
+                return 200, "image/jpeg", album.jpeg(int(number))
+            case "GET", "label" if is_photo:
+                return _json(album.label(int(number)))
+            case "PUT", "label" if is_photo:
+                length = int(self.headers.get("Content-Length", 0))
+                body = self.rfile.read(min(max(length, 0), _LONGEST_CHANGE_BYTES))
+                return _json(album.apply(int(number), Change.model_validate_json(body)))
+        return _text(404, "There is no such page.")
+
+
+def _text(status: int, message: str) -> Reply:
+    return status, "text/plain", message.encode(errors="replace")
+
+
+def _json(value: Any) -> Reply:
+    return 200, "application/json", json.dumps(value).encode()
