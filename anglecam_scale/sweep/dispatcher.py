@@ -10,6 +10,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
@@ -77,6 +78,7 @@ class Dispatcher:
         self._paused_until: dict[str, float] = {}
         self._attempts: dict[int, Counter[str]] = {}
         self._finished: set[int] = set()
+        self._first_valid = 0
         self._started_at: float | None = None
         self._changed = threading.Condition()
 
@@ -93,7 +95,7 @@ class Dispatcher:
         """Waits until some host can take more. None when there is nothing for this ticket."""
         with self._changed:
             while ticket not in self._out:
-                if ticket in self._finished or not self._turns:
+                if ticket in self._finished or ticket < self._first_valid or not self._turns:
                     return None
                 if not (self._started_at and self._bind(ticket)) and self._turns:
                     self._changed.wait()
@@ -134,6 +136,19 @@ class Dispatcher:
             self._unfinished[batch.work.host] -= 1
             self._changed.notify_all()
             return batch.work.shard
+
+    def recall(self, first_valid: int) -> None:
+        """Voids every earlier ticket. Their batches are the next to be handed out."""
+        with self._changed:
+            self._first_valid = first_valid
+            for batch in reversed(self._out.values()):
+                host = batch.work.host
+                self._queues[host] = chain([batch], self._queues[host])
+                if host not in self._turns:
+                    self._turns.append(host)
+            for held in (self._out, self._attempts, self._fetching, self._unfinished):
+                held.clear()
+            self._changed.notify_all()
 
     def _bind(self, ticket: int) -> bool:
         while (host := next(filter(self._has_room, self._turns), None)) is not None:

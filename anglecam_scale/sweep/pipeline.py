@@ -13,7 +13,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from anglecam_scale.errors import AngleCamError, UnavailableError
 from anglecam_scale.storage.store import Store
-from anglecam_scale.sweep import pools, weight_transfer
+from anglecam_scale.sweep import pools, shared_paths, stranded, weight_transfer
 from anglecam_scale.sweep.access import Access
 from anglecam_scale.sweep.dispatcher import Dispatcher, Work
 from anglecam_scale.sweep.fetch_stage import FetchPhotos
@@ -26,14 +26,17 @@ _BATCHES_A_MEASURER = 3
 _HOSTS_A_FETCHER = 16
 # Ray prepares every ticket before it starts, so a very large job runs as several passes.
 MAX_TICKETS = 8192
+_LOSSES = (ray.exceptions.RayActorError, ray.exceptions.ObjectLostError)
+_LOSSES_IN_A_ROW = 5
 
 
 class Pipeline:
     def __init__(
-        self, method: Method, access: Access, room: pools.Capacity, send_weights: bool
+        self, method: Method, access: Access, room: pools.Capacity, on_cluster: bool
     ) -> None:
         self._method, self._access, self._room = method, access, room
-        self._weights = weight_transfer.send(method.weight_files if send_weights else [])
+        self._on_cluster = on_cluster
+        self._weights = weight_transfer.send(method.weight_files if on_cluster else [])
         self.started_at: float | None = None
 
     def results(
@@ -46,18 +49,41 @@ class Pipeline:
         # Each waiting ticket holds one of its threads.
         threads = 2 * _HOSTS_A_FETCHER * plan.fetch.actors + window
         remote = ray.remote(num_cpus=0, max_concurrency=threads, scheduling_strategy=here)
+        paths = []
+        if self._on_cluster:
+            paths = shared_paths.witnesses(store, catalogue, work, self._access.mirror)
         for part in _passes(work, plan.batch_photos):
             dispatcher: Any = remote(Dispatcher).remote(
                 store, catalogue, part, retried, plan.batch_photos, window
             )
+            tickets = range(sum(shard.batches(plan.batch_photos) for shard in part))
             try:
                 with _quiet_and_explained():
-                    for batch in self._dataset(dispatcher, part, plan).iter_batches(
-                        batch_size=1, batch_format="pyarrow", prefetch_batches=0
-                    ):
-                        yield from self._received(dispatcher, batch)
+                    yield from self._through_losses(dispatcher, tickets, plan, paths)
             finally:
                 ray.kill(dispatcher)
+
+    def _through_losses(
+        self, dispatcher: Any, tickets: range, plan: pools.Pools, paths: list[Path]
+    ) -> Iterator[tuple[int, pa.Table]]:
+        """When actors are lost for good, new ones start on the nodes that are left."""
+        left, losses = len(tickets), 0
+        while left:
+            dataset = self._dataset(dispatcher, tickets, plan, paths)
+            try:
+                with stranded.ended():
+                    for batch in dataset.iter_batches(
+                        batch_size=1, batch_format="pyarrow", prefetch_batches=0
+                    ):
+                        for result in self._received(dispatcher, batch):
+                            left, losses = left - 1, 0
+                            yield result
+                return
+            except _LOSSES:
+                if (losses := losses + 1) == _LOSSES_IN_A_ROW:
+                    raise
+            tickets = range(tickets.stop, tickets.stop + left)
+            ray.get(dispatcher.recall.remote(tickets.start))
 
     def _received(self, dispatcher: Any, batch: pa.Table) -> Iterator[tuple[int, pa.Table]]:
         self.started_at = self.started_at or ray.get(dispatcher.started_at.remote())
@@ -66,16 +92,19 @@ class Pipeline:
             # Copied, so that results waiting for their commit do not pin the object store.
             yield shard, photos.take(list(range(len(photos))))
 
-    def _dataset(self, dispatcher: Any, work: list[Work], plan: pools.Pools) -> ray.data.Dataset:
+    def _dataset(
+        self, dispatcher: Any, numbers: range, plan: pools.Pools, paths: list[Path]
+    ) -> ray.data.Dataset:
         method, access = self._method, self._access
-        count = sum(shard.batches(plan.batch_photos) for shard in work)
-        tickets = ray.data.from_blocks([pa.table({"ticket": [number]}) for number in range(count)])
+        tickets = ray.data.from_blocks([pa.table({"ticket": [number]}) for number in numbers])
         fetch_args = (dispatcher, access, method.keep_all, plan.fetch.threads)
         measure_args = (dispatcher, access, method, self._weights, plan.measure.threads)
         return tickets.map_batches(
-            FetchPhotos, fn_constructor_args=fetch_args, **_stage(plan.fetch, _HOSTS_A_FETCHER)
+            shared_paths.checking(FetchPhotos, paths),
+            fn_constructor_args=fetch_args,
+            **_stage(plan.fetch, _HOSTS_A_FETCHER),
         ).map_batches(
-            MeasureLeafAngles,
+            shared_paths.checking(MeasureLeafAngles, paths),
             fn_constructor_args=measure_args,
             **_stage(plan.measure, _BATCHES_A_MEASURER),
         )
@@ -116,6 +145,7 @@ def _quiet_and_explained() -> Iterator[None]:
     context = ray.data.DataContext.get_current().copy()
     context.enable_progress_bars = False
     context.print_on_execution_start = False
+    context.raise_original_map_exception = True  # or an actor's error loses its type on the way
     consoles = [
         (handler, handler.level)
         for handler in logging.getLogger("ray.data").handlers
@@ -127,14 +157,14 @@ def _quiet_and_explained() -> Iterator[None]:
         with ray.data.DataContext.current(context):
             yield
     except (ray.exceptions.RayError, TimeoutError) as error:
-        cause: BaseException | None = error
-        while cause and (not isinstance(cause, AngleCamError) or hasattr(cause, "cause")):
-            cause = getattr(cause, "cause", None) or cause.__cause__
-        if cause:
+        cause: BaseException = error
+        while isinstance(cause, ray.exceptions.RayTaskError):
+            cause = cause.cause
+        if isinstance(cause, AngleCamError):
             raise cause from None
-        last_line = str(error).strip().rpartition("\n")[2]
+        first_line = str(cause).strip().partition("\n")[0]
         raise UnavailableError(
-            f"Ray stopped: {last_line}\nRerun: finished work is kept."
+            f"Ray stopped with {type(cause).__name__}: {first_line}\nRerun: finished work is kept."
         ) from error
     finally:
         for handler, level in consoles:

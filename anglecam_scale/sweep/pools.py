@@ -1,17 +1,26 @@
 """How many actors each stage gets, and what each reserves."""
 
+import json
 import math
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import ray
-from ray._private.state import state
 
-_THREADS_A_CPU_ACTOR = 4
+from anglecam_scale.errors import UsageError
+
+_THREADS_A_CPU_ACTOR = range(4, 8)
 _THREADS_A_GPU_ACTOR = 4  # these fetch and decode the survivors' large copies
 _FETCHERS_A_GPU = 12
-# Ray only does sums with reservations. With next to none, no actor ever waits for another's CPU,
-# and those of a lost node fit on the nodes that are left.
-_TOKEN_CPU = 0.01
+# Less work than this is done before another machine could start, or another GPU load its models.
+_PHOTOS_WORTH_A_START = 16_384
+# Ray only does sums with reservations. With next to none, an actor never waits for another's CPU.
+_TOKEN_CPU = 0.001
+_ON_THE_HEAD = "node:__internal_head__"
+_LAUNCHER_CONFIG = "~/ray_bootstrap_config.yaml"
+
+Resources = dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -31,44 +40,106 @@ class Pools:
 
 @dataclass(frozen=True)
 class Capacity:
-    cpus: int
     gpus: int
-    smallest_node_cpus: int
-    autoscales: bool
+    node_cpus: tuple[int, ...]  # of each node that has any
+    autoscales: bool = False
+
+    @property
+    def cpus(self) -> int:
+        return sum(self.node_cpus)
 
 
-def capacity(cpu_limit: int | None, gpu_limit: int | None) -> Capacity:
+def capacity(cpu_limit: int | None, gpu_limit: int | None, embedded: bool) -> Capacity:
     """An autoscaling cluster counts at its full size."""
-    most = state.get_max_resources_from_cluster_config() or {}
-    now = ray.cluster_resources()
-    cpus, gpus = (int(max(most.get(kind, 0), now.get(kind, 0))) for kind in ("CPU", "GPU"))
-    nodes = (int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"])
-    return Capacity(
-        cpus=min(cpus, cpu_limit or cpus),
-        gpus=gpus if gpu_limit is None else min(gpus, gpu_limit),
-        smallest_node_cpus=min(filter(None, nodes), default=_THREADS_A_CPU_ACTOR),
-        autoscales=cpus > now.get("CPU", 0) or gpus > now.get("GPU", 0),
-    )
+    nodes = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+    if embedded:
+        config = {}
+    elif _ON_THE_HEAD in nodes[ray.get_runtime_context().get_node_id()]:
+        config = _launcher_config()
+    else:
+        on_the_head = ray.remote(num_cpus=0, resources={_ON_THE_HEAD: _TOKEN_CPU})
+        config = ray.get(on_the_head(_launcher_config).remote())
+    return capacity_of(list(nodes.values()), config, cpu_limit, gpu_limit)
+
+
+def capacity_of(
+    nodes: list[Resources], config: dict[str, Any], cpu_limit: int | None, gpu_limit: int | None
+) -> Capacity:
+    """`nodes` are those running now, and `config` is the cluster's YAML, if it has one."""
+    if workers := _workers_at_most(config):
+        nodes = [node for node in nodes if _ON_THE_HEAD in node] + workers
+    gpus = int(sum(node.get("GPU", 0) for node in nodes))
+    node_cpus = sorted((int(n["CPU"]) for n in nodes if n.get("CPU", 0) >= 1), reverse=True)
+    if not node_cpus:
+        # KubeRay, for one, does not say how far it can grow.
+        if not cpu_limit:
+            raise UsageError(
+                "The Ray cluster has no CPUs for actors.\n"
+                "Start a worker, or, if it starts its own, say how many to use with --cpus."
+            )
+        whole, rest = divmod(cpu_limit, _THREADS_A_CPU_ACTOR[0])
+        sizes = (_THREADS_A_CPU_ACTOR[0],) * whole or (rest,)
+        return Capacity(gpus if gpu_limit is None else gpu_limit, sizes, autoscales=True)
+    allowed, left = [], cpu_limit or sum(node_cpus)
+    for cpus in node_cpus:
+        if left > 0:
+            allowed.append(min(cpus, left))
+        left -= cpus
+    gpus = gpus if gpu_limit is None else min(gpus, gpu_limit)
+    return Capacity(gpus, tuple(allowed), autoscales=bool(workers))
+
+
+def _launcher_config() -> dict[str, Any]:
+    """What `ray up` left on the head, as JSON. Neither autoscaler tells Ray itself its limits."""
+    try:
+        return dict(json.loads(Path(_LAUNCHER_CONFIG).expanduser().read_text()))
+    except (OSError, ValueError):
+        return {}
+
+
+def _workers_at_most(config: dict[str, Any]) -> list[Resources]:
+    """Those with GPUs come first, or fetchers could use up the cluster's `max_workers`."""
+    kinds = config.get("available_node_types", {}).values()
+    workers = [
+        kind["resources"]
+        for kind in sorted(kinds, key=lambda kind: -kind["resources"].get("GPU", 0))
+        if kind["resources"]  # a list of one's own machines gives none
+        for _ in range(min(kind.get("max_workers", 0), config["max_workers"]))
+    ]
+    return workers[: config.get("max_workers")]
 
 
 def plan(room: Capacity, photos: int) -> Pools:
     """Where the cluster can grow, actors reserve what they use, which is what makes it grow."""
+    worth_starting = math.ceil(photos / _PHOTOS_WORTH_A_START)
     if room.gpus:
         batch = 256
-        measurers = min(room.gpus, math.ceil(photos / (64 * batch)))
+        measurers = min(room.gpus, worth_starting)
         spare_cpus = room.cpus - measurers * _THREADS_A_GPU_ACTOR
         fetchers = min(spare_cpus, measurers * _FETCHERS_A_GPU, math.ceil(photos / (4 * batch)))
+        is_spread = room.autoscales or len(room.node_cpus) > 1
         return Pools(
-            fetch=Pool(max(fetchers, 1), 2, cpus=1 if room.autoscales else _TOKEN_CPU),
+            fetch=Pool(max(fetchers, 1), 2, cpus=1 if is_spread else _TOKEN_CPU),
             measure=Pool(measurers, _THREADS_A_GPU_ACTOR, cpus=0, gpus=1),
             batch_photos=batch,
         )
     batch = 64
-    node_cpus = min(room.smallest_node_cpus, room.cpus)
-    threads = node_cpus // math.ceil(node_cpus / (2 * _THREADS_A_CPU_ACTOR - 1))
-    actors = min(room.cpus // threads, math.ceil(photos / batch))
-    return Pools(
-        fetch=Pool(actors, threads, cpus=threads / 4 if room.autoscales else _TOKEN_CPU),
-        measure=Pool(actors, threads, cpus=threads * 3 / 4 if room.autoscales else _TOKEN_CPU),
-        batch_photos=batch,
-    )
+    threads = _threads_an_actor(room.node_cpus)
+    fitting = sum(cpus // threads for cpus in room.node_cpus)
+    actors = min(fitting, worth_starting if room.autoscales else math.ceil(photos / batch))
+    if room.autoscales:
+        fetch_cpus, measure_cpus = threads / 4, threads * 3 / 4
+    elif len(room.node_cpus) > 1:
+        # Otherwise Ray may put every model on one node. What is left over holds the fetchers.
+        fetch_cpus, measure_cpus = _TOKEN_CPU, threads - 50 * _TOKEN_CPU
+    else:
+        fetch_cpus = measure_cpus = _TOKEN_CPU
+    return Pools(Pool(actors, threads, fetch_cpus), Pool(actors, threads, measure_cpus), batch)
+
+
+def _threads_an_actor(node_cpus: tuple[int, ...]) -> int:
+    """The size that leaves the fewest CPUs idle, and of those the largest, which saves memory."""
+    sizes = {*_THREADS_A_CPU_ACTOR, *(n for n in node_cpus if n < _THREADS_A_CPU_ACTOR[0])}
+    if max(node_cpus) >= 2 * _THREADS_A_CPU_ACTOR[0]:
+        sizes = set(_THREADS_A_CPU_ACTOR)  # one small node is not worth many small actors
+    return max(sizes, key=lambda size: (sum(cpus // size * size for cpus in node_cpus), size))

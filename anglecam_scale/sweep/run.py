@@ -25,7 +25,7 @@ from anglecam_scale.sweep.access import access_for
 from anglecam_scale.sweep.catalogue import Catalogue
 from anglecam_scale.sweep.dispatcher import Work
 from anglecam_scale.sweep.estimate import Estimate, estimate
-from anglecam_scale.sweep.intake import OWN_KINDS, Listing, origin
+from anglecam_scale.sweep.intake import Listing, origin
 from anglecam_scale.sweep.ledger import Ledger
 from anglecam_scale.sweep.method import Method, opened_record
 from anglecam_scale.sweep.progress import Status, status_of
@@ -152,11 +152,10 @@ class _Run:
         self.reporter.say("Starting Ray")
         cpus, gpus = self.settings.cpus, self.settings.gpus
         embedded = self.cleanup.enter_context(ray_runtime.running(cpus, gpus))
-        room = pools.capacity(cpus, gpus)
+        room = pools.capacity(cpus, gpus, embedded)
         if not embedded:
-            photos = [source.location for source in self.sources if source.kind in OWN_KINDS]
-            shared_paths.require(self.store, photos, room.autoscales)
-        return Pipeline(self.method, self.access, room, send_weights=not embedded)
+            shared_paths.require(self.store, room.autoscales)
+        return Pipeline(self.method, self.access, room, on_cluster=not embedded)
 
     def _call_digest(self) -> str:
         sources = [
