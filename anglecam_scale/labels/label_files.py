@@ -71,7 +71,7 @@ def read_liads(photo: Path) -> NDArray[np.float32] | None:
     leaves, file = read_leaves(photo), liads_file(photo)
     if not file.exists():
         return _fitted(leaves) if leaves else None
-    rows = []
+    rows: list[NDArray[np.float64]] = []
     for line, cells in _rows(file):
         cells = cells if cells[-1] else cells[:-1]
         row = np.array([_number(cell, file, line) for cell in cells], float)
