@@ -1,8 +1,11 @@
 """The public Python functions. Each command is a shell over one of them."""
 
 from anglecam_scale.analysis.query import connect, query
-from anglecam_scale.analysis.tilt import tilt_curve
 from anglecam_scale.errors import AngleCamError, UnavailableError, UsageError
+from anglecam_scale.evaluation.evaluation import evaluate
+from anglecam_scale.evaluation.tilt import tilt_curve
+from anglecam_scale.labels.picking import pick
+from anglecam_scale.labels.server import label
 from anglecam_scale.models.predictor import Predictor
 from anglecam_scale.sweep.estimate import Estimate
 from anglecam_scale.sweep.progress import Status, status
@@ -19,6 +22,9 @@ __all__ = [
     "UnavailableError",
     "UsageError",
     "connect",
+    "evaluate",
+    "label",
+    "pick",
     "query",
     "status",
     "sweep",

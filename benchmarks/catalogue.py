@@ -20,13 +20,12 @@ from pathlib import Path
 import pyarrow as pa
 
 from anglecam_scale.sources import database
-from anglecam_scale.sources.recognise import open_source
-from anglecam_scale.sources.selection import Selection
-from anglecam_scale.sources.source import Request
+from anglecam_scale.sweep.run import sweep
 
 FIRST_ID = 1_000_000
 PLANT_SPECIES, ALL_SPECIES = 400_000, 1_400_000
 SPECIES_A_GENUS, GENERA_A_FAMILY = 20, 40
+STEPS = {"catalogue and a first genus": "Ge", "a family": "Feaceae", "all plants": None}
 
 
 def generate(folder, photos):
@@ -90,11 +89,9 @@ def generate(folder, photos):
 
 
 def select(folder, taxon):
-    """Seconds, peak gigabytes and photos, for every column of one taxon's records."""
+    """Seconds, peak gigabytes and photos, for a dry run: all that comes before fetching."""
     start = time.perf_counter()
-    request = Request(Selection(taxon=taxon), database.connect(folder), folder)
-    open_source(str(folder), request).records().filter("in_taxa").create("selected")
-    [(photos,)] = request.db.sql("SELECT count(*) FROM selected").fetchall()
+    photos = sweep(folder, taxon=taxon, dry_run=True).photos
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return time.perf_counter() - start, peak / (1e9 if sys.platform == "darwin" else 1e6), photos
 
@@ -121,7 +118,7 @@ def main():
                 shutil.rmtree(folder, ignore_errors=True)
                 folder.mkdir(parents=True)
                 apart(generate, folder, rows)
-            for step, taxon in [("catalogue and a first genus", "Ge"), ("a family", "Feaceae")]:
+            for step, taxon in STEPS.items():
                 seconds, peak, photos = apart(select, folder, taxon)
                 print(f"{rows:>10,}   {step:<28} {seconds:>8.1f} {peak:>8.2f} {photos:>16,}")
 

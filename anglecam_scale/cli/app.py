@@ -8,6 +8,8 @@ from typing import Annotated, Literal
 import typer
 
 from anglecam_scale import __version__
+from anglecam_scale.cli.evaluate_command import evaluate
+from anglecam_scale.cli.label_command import label
 from anglecam_scale.cli.sweep_command import sweep
 from anglecam_scale.errors import AngleCamError, UnavailableError
 
@@ -62,13 +64,17 @@ def status(folder: Folder) -> None:
     print(summaries.status_text(status(folder)))
 
 
+app.command()(label)
+app.command()(evaluate)
+
+
 @app.command()
 def tilt(
     model: Annotated[str, typer.Option(metavar="NAME|PATH", help="As for sweep.")] = "anglecam-v2",
 ) -> None:
     """Show how a model's error grows with the camera's pitch, on rendered plants."""
-    from anglecam_scale.analysis.tilt import tilt_curve
     from anglecam_scale.cli import summaries
+    from anglecam_scale.evaluation.tilt import tilt_curve
 
     print(summaries.tilt_text(tilt_curve(model)))
 

@@ -10,7 +10,7 @@ from anglecam_scale.cli.answers import plain_table
 from anglecam_scale.reasons import Failure
 
 if TYPE_CHECKING:
-    from anglecam_scale.analysis.tilt import TiltError
+    from anglecam_scale.evaluation.tilt import TiltError
     from anglecam_scale.sweep.estimate import Estimate
     from anglecam_scale.sweep.intake import Listing
     from anglecam_scale.sweep.progress import Status

@@ -18,8 +18,8 @@ from anglecam_scale.labels.picks import picks_of
 from anglecam_scale.labels.split_table import split_name
 from anglecam_scale.models import networks
 from anglecam_scale.models.liad import mean_angle
-from anglecam_scale.models.predictor import Predictor, _pixels
-from anglecam_scale.models.verdicts import _modality
+from anglecam_scale.models.predictor import Predictor, pixels_of
+from anglecam_scale.models.verdicts import modality_of
 from anglecam_scale.sources.local_files import printable
 from anglecam_scale.training.scores import Score
 
@@ -137,8 +137,8 @@ def _compared(photos: list[LabelledPhoto], predictor: Predictor) -> Comparison:
     modalities = []
 
     def loaded(photo: LabelledPhoto) -> Pixels:
-        pixels = _pixels(photo.photo)
-        modalities.append(_modality(for_screening(pixels)))
+        pixels = pixels_of(photo.photo)
+        modalities.append(modality_of(for_screening(pixels)))
         return pixels
 
     predicted = predictor.liads(map(loaded, photos))

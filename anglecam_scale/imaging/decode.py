@@ -59,6 +59,12 @@ def full(data: bytes) -> Decoded:
         return Decoded(for_measuring(_upright(image)), max(image.size), exif.capture(image))
 
 
+def upright(data: bytes) -> Pixels:
+    """The whole photo at its own size."""
+    with _opened(data) as image:
+        return _upright(image)
+
+
 @contextmanager
 def _opened(data: bytes) -> Iterator[Image.Image]:
     if not data:

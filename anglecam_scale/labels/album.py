@@ -56,8 +56,7 @@ class Album:
 
     def jpeg(self, index: int) -> bytes:
         """Upright as the model sees it, in a format that every browser shows."""
-        with decode._opened(self.photos[index].read_bytes()) as image:
-            pixels = decode._upright(image)
+        pixels = decode.upright(self.photos[index].read_bytes())
         Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=92)
         return file.getvalue()
 

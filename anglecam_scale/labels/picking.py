@@ -22,7 +22,7 @@ from anglecam_scale.sources.tables import file_pattern
 from anglecam_scale.storage import output
 from anglecam_scale.storage.store import Store
 from anglecam_scale.sweep.access import access_for
-from anglecam_scale.sweep.loader import MEASURING_SIZES, Loader, Row
+from anglecam_scale.sweep.loader import Loader, Row
 from anglecam_scale.sweep.settings import load_settings
 
 
@@ -48,7 +48,7 @@ def pick(
         "photo_base_url": photo_base_url,
         "allow_private_hosts": allow_private_hosts,
     }
-    copier = _Copier(access_for(load_settings(None, settings)), threads=1)
+    loader = Loader(access_for(load_settings(None, settings)), threads=1)
     with connect(store.url) as db, explained_errors():
         if picks := read_picks(folder):
             asked = (store.url, purpose, count or picks.count, picks.seed if seed is None else seed)
@@ -63,7 +63,7 @@ def pick(
             folder.mkdir(parents=True, exist_ok=True)
             write_picks(folder, picks)
         try:
-            copier.copy(_errands(db, store, picks, folder), folder)
+            _copy(loader, _errands(db, store, picks, folder), folder)
         finally:
             write_picks(folder, picks)
     return picks
@@ -134,23 +134,22 @@ def _errands(db: DuckDBPyConnection, store: Store, picks: Picks, folder: Path) -
         return [missing[row["photo_id"]] | row for row in listed.pl().to_dicts()]
 
 
-class _Copier(Loader):
-    def copy(self, rows: list[Row], folder: Path) -> None:
-        """The size that the sweep measured, so that labels and predictions are of one file."""
+def _copy(loader: Loader, rows: list[Row], folder: Path) -> None:
+    """The size that the sweep measured, so that labels and predictions are of one file."""
 
-        def save(row: Row, data: bytes) -> None:
-            decode.preview(data)  # which refuses anything but a whole photo
-            kind = str(Image.open(io.BytesIO(data)).format).lower()
-            stem = re.sub(r"[^A-Za-z0-9]+", "-", Path(row["photo_id"]).stem)[-60:]
-            name = f"{row['number']:04d}-{stem}.{'jpg' if kind in ('jpeg', 'mpo') else kind}"
-            replace_file(folder / name, data)
-            row["pick"].filename = name
+    def save(row: Row, data: bytes) -> None:
+        decode.preview(data)  # which refuses anything but a whole photo
+        kind = str(Image.open(io.BytesIO(data)).format).lower()
+        stem = re.sub(r"[^A-Za-z0-9]+", "-", Path(row["photo_id"]).stem)[-60:]
+        name = f"{row['number']:04d}-{stem}.{'jpg' if kind in ('jpeg', 'mpo') else kind}"
+        replace_file(folder / name, data)
+        row["pick"].filename = name
 
-        for row in rows:
-            row["pick"].filename = None
-        try:
-            self._load(rows, MEASURING_SIZES[self._access.fetch_size], save)
-        finally:
-            self.fetcher.close()
-        for row in rows:
-            row["pick"].problem = row.get("reason") and f"{row['reason']}: {row['detail']}"
+    for row in rows:
+        row["pick"].filename = None
+    try:
+        loader.with_large_copies(rows, save)
+    finally:
+        loader.fetcher.close()
+    for row in rows:
+        row["pick"].problem = row.get("reason") and f"{row['reason']}: {row['detail']}"

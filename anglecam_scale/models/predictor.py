@@ -28,7 +28,7 @@ class Predictor:
 
     def liads(self, photos: Iterable[str | os.PathLike[str] | Pixels]) -> NDArray[np.float32]:
         """A row of 43 probabilities for each file, or each array from `resize.for_measuring`."""
-        pixels, rows = map(_pixels, photos), [np.empty((0, len(liad.NODES_DEG)), np.float32)]
+        pixels, rows = map(pixels_of, photos), [np.empty((0, len(liad.NODES_DEG)), np.float32)]
         while batch := list(islice(pixels, _BATCH)):
             rows.append(liad.normalised(self.engine(np.stack(batch))))
         return np.concatenate(rows)
@@ -37,7 +37,7 @@ class Predictor:
         return float(liad.mean_angle(self.liads([photo])[0]))
 
 
-def _pixels(photo: str | os.PathLike[str] | Pixels) -> Pixels:
+def pixels_of(photo: str | os.PathLike[str] | Pixels) -> Pixels:
     if isinstance(photo, np.ndarray):
         return photo
     try:

@@ -27,11 +27,11 @@ def verdict(output: NDArray[np.float32], preview: Pixels) -> Verdict:
     return Verdict(
         view_score=float(output[SCORE]),
         pitch_deg=float(output[PITCH]),
-        modality=_modality(preview),
+        modality=modality_of(preview),
         rejection=None if output[SCORE] >= PASS_SCORE else fault,
     )
 
 
-def _modality(preview: Pixels) -> str:
+def modality_of(preview: Pixels) -> str:
     channel_steps = np.diff(preview[::4, ::4].astype(np.int16), axis=2)
     return "grey" if np.abs(channel_steps).mean() < _GREY_CHROMA else "colour"

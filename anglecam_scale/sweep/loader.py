@@ -57,7 +57,10 @@ class Loader:
         def unpack(row: Row, data: bytes) -> None:
             row["pixels"] = self._decode(row, decode.full, data, suspect)
 
-        self._load(rows, MEASURING_SIZES[self._access.fetch_size], unpack)
+        self.with_large_copies(rows, unpack)
+
+    def with_large_copies(self, rows: list[Row], use: Callable[[Row, bytes], None]) -> None:
+        self._load(rows, MEASURING_SIZES[self._access.fetch_size], use)
 
     def _load(
         self, rows: list[Row], sizes: tuple[str, ...], unpack: Callable[[Row, bytes], None]

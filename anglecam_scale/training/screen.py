@@ -26,11 +26,11 @@ MEMBERS = 3
 # The share of usable photos that the threshold keeps, in cross-validation.
 RECALL = 0.83
 _CALIBRATION_PHOTOS = 96
-RENDER_WEIGHT = 0.5
-RENDER_WEIGHTS = {"usable": 1.0}
+RENDER_WEIGHT = 0.25  # against a real photo's 1
+RENDER_WEIGHTS = {"usable": 0.4}
 PITCH_WEIGHT = 2.0
 DROPOUT = 0.4
-DECAY = 0.1
+DECAY = 1.0
 RATE = 1e-3
 
 
