@@ -38,6 +38,8 @@ def summary_text(summary: "Summary") -> str:
         lines.append("This run: no new photos")
     if status.failures.get(Failure.BLOCKED_ADDRESS):
         lines.append("If you trust the blocked addresses, rerun with --allow-private-hosts.")
+    elif status.failed - status.to_retry > status.photos / 2:
+        lines.append("Most photos failed. Once the cause is fixed, rerun with --retry-failed.")
     if status.left:
         lines.append(_rerun(status))
     sql = "FROM by_species_biome_season"
