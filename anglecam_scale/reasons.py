@@ -13,6 +13,7 @@ class Rejection(StrEnum):
     TOO_FAR = "too_far"
     TOO_FEW_LEAVES = "too_few_leaves"
     SIDEWAYS = "sideways"
+    MIXED = "mixed"
 
 
 class Failure(StrEnum):
