@@ -14,6 +14,7 @@ _TAPPED_BLOCKS = (7, 9, 11)
 FEATURES = 3 * WIDTH * len(_TAPPED_BLOCKS)
 OUTPUTS = 2 + len(Rejection)
 PITCH_UNIT_DEG = 30.0
+_TILT_SOFTNESS_DEG = 3.0
 
 
 class ScreenFeatures(nn.Module):
@@ -65,6 +66,7 @@ class ScreenNetwork(nn.Module):
 
     def forward(self, photos: Tensor) -> Tensor:
         raw = self.head(self.features(photos))
-        score = raw[:, verdicts.SCORE, None].sigmoid()
         pitch_deg = (raw[:, verdicts.PITCH, None] * PITCH_UNIT_DEG).clamp(-90, 90)
+        within_tilt = (verdicts.MAX_PITCH_DEG - pitch_deg.abs()) / _TILT_SOFTNESS_DEG
+        score = torch.minimum(raw[:, verdicts.SCORE, None], within_tilt).sigmoid()
         return torch.cat([score, pitch_deg, raw[:, verdicts.FAULTS]], dim=1)

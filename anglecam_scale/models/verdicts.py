@@ -11,6 +11,9 @@ from anglecam_scale.reasons import Rejection
 # A row of the screen's output: the score, the pitch, then a logit for each Rejection in order.
 SCORE, PITCH, FAULTS = 0, 1, slice(2, None)
 PASS_SCORE = 0.5  # training shifts the score so that the chosen threshold falls here
+# Past this, the error of a mean angle climbs steeply: see `anglecam-scale tilt`.
+MAX_PITCH_DEG = 30.0
+_WORSE_THAN_TILT = (Rejection.NOT_FOLIAGE, Rejection.HANDLED, Rejection.SIDEWAYS)
 _GREY_CHROMA = 3.0  # of 255; JPEG noise in a grey photo stays under it
 
 
@@ -24,6 +27,8 @@ class Verdict:
 
 def verdict(output: NDArray[np.float32], preview: Pixels) -> Verdict:
     fault = list(Rejection)[int(output[FAULTS].argmax())]
+    if abs(output[PITCH]) > MAX_PITCH_DEG and fault not in _WORSE_THAN_TILT:
+        fault = Rejection.LOOKING_DOWN if output[PITCH] < 0 else Rejection.LOOKING_UP
     return Verdict(
         view_score=float(output[SCORE]),
         pitch_deg=float(output[PITCH]),
