@@ -1,0 +1,119 @@
+"""`train`, and the options of jobs/retrain.py."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from anglecam_scale.cli.models_command import Location
+
+if TYPE_CHECKING:
+    from anglecam_scale.retraining.fitting import Trained
+
+
+_Labels = Annotated[
+    str, typer.Argument(metavar="LABELS", help="A folder of labelled photos, or a split CSV.")
+]
+_Epochs = Annotated[int | None, typer.Option(metavar="N", help="In place of the recipe's.")]
+_Seed = Annotated[int, typer.Option(metavar="N", help="For batches and augmentation.")]
+_Limit = Annotated[int | None, typer.Option(metavar="N", help="Use at most this many.")]
+_Workers = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="Default: one a GPU, or else one. 0 trains without Ray Train."),
+]
+_PseudoNir = Annotated[
+    str | None,
+    typer.Option(
+        metavar="files|MODEL",
+        help="Add night views, with depth from NAME_dpm.npy files or from a model such as "
+        "depth-anything/Depth-Anything-V2-Metric-Outdoor-Large-hf.",
+    ),
+]
+
+
+def train(
+    labels: _Labels,
+    out: Annotated[str, typer.Option(metavar="PATH", help="The model file to write.")],
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="NAME|PATH", help="The base. Default: anglecam-v2, or our screen."),
+    ] = None,
+    recipe: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="fast, paper, calibrate or screen. Default: fast; calibrate under 50 photos.",
+        ),
+    ] = None,
+    epochs: _Epochs = None,
+    seed: _Seed = 0,
+    pseudo_nir: _PseudoNir = None,
+    workers: _Workers = None,
+    cpus: _Limit = None,
+    gpus: _Limit = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace PATH.")] = False,
+) -> None:
+    """Fine-tune a model or the screen on labelled photos. Run it again to resume."""
+    options: dict[str, Any] = dict(locals())
+    from anglecam_scale.cli.progress_bar import progress_bar
+    from anglecam_scale.retraining import run
+
+    with progress_bar() as reporter:
+        trained = run.train(say=reporter.say, **options)
+    print(_trained_text(trained))
+    flag = "--screen" if trained.recipe.name == "screen" else "--model"
+    print(f"Use it with `{flag} {out}`.")
+
+
+def retrain(
+    labels: _Labels,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The model in the registry.")],
+    registry: Location = None,
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="NAME|PATH", help="The base. Default: version 1, or anglecam-v2."),
+    ] = None,
+    recipe: Annotated[str, typer.Option(metavar="fast|paper")] = "fast",
+    epochs: _Epochs = None,
+    seed: _Seed = 0,
+    pseudo_nir: _PseudoNir = None,
+    workers: _Workers = None,
+    cpus: _Limit = None,
+    gpus: _Limit = None,
+) -> None:
+    """If a label changed, train a challenger, and promote it only if it is clearly better."""
+    options: dict[str, Any] = dict(locals())
+    from anglecam_scale.cli.progress_bar import progress_bar
+    from anglecam_scale.retraining import challenge
+
+    with progress_bar() as reporter:
+        outcome = challenge.retrain(say=reporter.say, **options)
+    print(outcome.text)
+
+
+def retrain_job() -> None:
+    from anglecam_scale.cli import app
+
+    job = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+    job.command()(retrain)
+    app.run(job, [word for word in sys.argv[1:] if word != "--"], "retrain.py")
+
+
+def _trained_text(trained: "Trained") -> str:
+    recipe, before, after = trained.recipe, trained.base_error, trained.error
+    lines = [f"Trained {trained.base} on {trained.training_photos:,} photos ({recipe.name})."]
+    if trained.resumed_after is not None:
+        lines.append(f"Resumed after epoch {trained.resumed_after}.")
+    if recipe.name == "screen":
+        lines.append(f"Your verdicts that it contradicts: {before:.0%} before, {after:.0%} now.")
+    elif trained.validation_photos:
+        lines.append(
+            f"RMSE on {trained.validation_photos:,} validation photos: {before:.1f}° before, "
+            f"{after:.1f}° at epoch {trained.epoch} of {recipe.epochs}."
+        )
+    else:
+        lines.append(f"RMSE on the same photos: {before:.1f}° before, {after:.1f}° now.")
+        lines.append("On other photos it will be higher: `evaluate` measures that.")
+    if trained.epoch == 0:
+        lines.append("Warning: no epoch beat the base, so the file holds the base's weights.")
+    return "\n".join([*lines, *(f"Warning: {warning}" for warning in trained.warnings)])

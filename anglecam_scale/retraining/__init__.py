@@ -1,0 +1,1 @@
+"""Fine-tuning on a user's labels, by hand or on a schedule. See docs/training.md."""

@@ -1,0 +1,166 @@
+"""Each layout, cut into a part that stays frozen and a part that learns."""
+
+import io
+import json
+from copy import deepcopy
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save
+from torch import Tensor, nn
+from torch.nn import functional
+
+from anglecam_scale.models import verdicts, weight_cache
+from anglecam_scale.models.backbone import WIDTH
+from anglecam_scale.models.bundled_interval import TABLE_NAME
+from anglecam_scale.models.liad import NODES_DEG
+from anglecam_scale.models.networks import Network
+from anglecam_scale.models.screen import PITCH_UNIT_DEG
+from anglecam_scale.retraining.recipes import Recipe
+
+Weights = dict[str, Tensor]
+_STEEPEST = verdicts.MAX_PITCH_DEG / PITCH_UNIT_DEG
+
+
+class Learner(nn.Module):
+    """Maps what `frozen` makes of photos to outputs. Its parameters are all trained."""
+
+    def __init__(self, frozen: nn.Module, recipe: Recipe) -> None:
+        super().__init__()
+        self.recipe = recipe
+        self._frozen = (frozen.eval(),)  # in a tuple, it is no part of this module
+
+    @property
+    def frozen(self) -> nn.Module:
+        return self._frozen[0]
+
+    def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """One for each photo."""
+        if self.recipe.huber:
+            return functional.huber_loss(outputs, targets, reduction="none").mean(dim=1)
+        # Between cumulative distributions, so that being further off always costs more.
+        gaps_deg = (outputs - targets).cumsum(dim=1) * NODES_DEG[1]
+        return gaps_deg.square().sum(dim=1) + gaps_deg.sum(dim=1).square() / 10
+
+    def error(self, outputs: Tensor, targets: Tensor) -> float:
+        """The RMSE of the mean angle, in degrees."""
+        return float(((outputs - targets) @ outputs.new_tensor(NODES_DEG)).square().mean().sqrt())
+
+    def learnt(self) -> Weights:
+        """By their names in the base's file."""
+        return self.state_dict()
+
+
+class _EarlyBlocks(nn.Module):
+    """The class token that enters the last block, then all tokens as its first norm sees them."""
+
+    def __init__(self, backbone: Any) -> None:
+        super().__init__()
+        self.backbone = backbone
+
+    def forward(self, photos: Tensor) -> Tensor:
+        vit = self.backbone.vit
+        tokens = vit.blocks(vit._pos_embed(vit.patch_embed(self.backbone.normalise(photos))))
+        return torch.cat([tokens[:, :1], functional.layer_norm(tokens, (WIDTH,), eps=1e-6)], dim=1)
+
+
+class _Published(Learner):
+    """The last block and the head.
+
+    The head reads the class token alone, so only that token is computed, and keys and values are
+    never formed. Outputs and gradients are those of the whole block.
+    """
+
+    def __init__(self, network: Any, recipe: Recipe) -> None:
+        vit = network.backbone.vit
+        block, vit.blocks = vit.blocks[-1], vit.blocks[:-1]
+        super().__init__(_EarlyBlocks(network.backbone), recipe)
+        self.block, self.head = block, network.head
+        self.head[3] = nn.Dropout(recipe.dropout)
+        self.register_buffer("final_norm", torch.stack([*vit.norm.parameters()]).detach(), False)
+
+    def forward(self, activations: Tensor) -> Tensor:
+        block, token, tokens = self.block, activations[:, 0], activations[:, 1:]
+        attention, gain, shift = block.attn, block.norm1.weight, block.norm1.bias
+        to_query, to_key, to_value = attention.qkv.weight.view(3, attention.num_heads, -1, WIDTH)
+        query_bias, _, value_bias = attention.qkv.bias.view(3, attention.num_heads, -1)
+        query = torch.einsum("bw,hdw->bhd", tokens[:, 0] * gain + shift, to_query) + query_bias
+        sought = torch.einsum("bhd,hdw->bhw", query, to_key) * gain * attention.scale
+        seen = (sought @ tokens.mT).softmax(dim=-1) @ tokens * gain + shift
+        value = torch.einsum("bhw,hdw->bhd", seen, to_value) + value_bias
+        token = token + block.ls1(attention.proj(value.flatten(1)))
+        token = token + block.ls2(block.mlp(block.norm2(token)))
+        weight, bias = self.get_buffer("final_norm")
+        return self.head(functional.layer_norm(token, (WIDTH,), weight, bias, 1e-6)).softmax(dim=1)
+
+    def learnt(self) -> Weights:
+        last = {f"backbone.blocks.11.{name}": w for name, w in self.block.state_dict().items()}
+        return last | self.head.state_dict(prefix="head.")
+
+
+class _Bundled(Learner):
+    def __init__(self, network: Any, recipe: Recipe) -> None:
+        super().__init__(network.taps, recipe)
+        self.head = network.head
+
+    def forward(self, activations: Tensor) -> Tensor:
+        return self.head(activations).liad
+
+    def learnt(self) -> Weights:
+        return self.head.state_dict()
+
+
+class _Screen(Learner):
+    """A target is whether the photo is usable and which fault it has, each -1 where unknown.
+
+    Whatever is unknown, the pitch included, is held to what the base says.
+    """
+
+    def __init__(self, network: Any, recipe: Recipe) -> None:
+        super().__init__(network.features, recipe)
+        self.head, self.base = network.head, deepcopy(network.head).requires_grad_(False)
+
+    def forward(self, activations: Tensor) -> Tensor:
+        return torch.stack([self.head(activations), self.base(activations)], dim=1)
+
+    def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        (new, old), (usable, fault) = outputs.unbind(1), targets.T
+        drift = (new - old).square()
+        score = functional.binary_cross_entropy_with_logits(
+            new[:, verdicts.SCORE], usable, reduction="none"
+        )
+        reason = functional.cross_entropy(
+            new[:, verdicts.FAULTS], fault.long(), ignore_index=-1, reduction="none"
+        )
+        # The screen rejects a steep pitch whatever the score, so a usable photo's has to give way.
+        pitch = old[:, verdicts.PITCH]
+        pitch = torch.where(usable > 0, pitch.clamp(-_STEEPEST * 2 / 3, _STEEPEST * 2 / 3), pitch)
+        return (
+            torch.where(usable < 0, drift[:, verdicts.SCORE] / 10, score)
+            + torch.where(fault < 0, drift[:, verdicts.FAULTS].mean(dim=1) / 10, reason / 2)
+            + 10 * (new[:, verdicts.PITCH] - pitch).square()
+        )
+
+    def error(self, outputs: Tensor, targets: Tensor) -> float:
+        """The share of the user's verdicts that the screen contradicts."""
+        passes = outputs[:, 0, verdicts.SCORE].sigmoid() >= verdicts.PASS_SCORE
+        passes &= outputs[:, 0, verdicts.PITCH].abs() <= _STEEPEST
+        return float((passes != targets[:, 0])[targets[:, 0] >= 0].float().mean())
+
+    def learnt(self) -> Weights:
+        return self.head.state_dict(prefix="head.")
+
+
+def learner(base: Network, recipe: Recipe) -> Learner:
+    kinds = {"published": _Published, "bundled": _Bundled, "screen": _Screen}
+    return kinds[base.layout](base.build(), recipe)
+
+
+def model_file(base: Network, learnt: Weights, record: dict[str, Any]) -> bytes:
+    """In the base's layout."""
+    weights = load_file(weight_cache.path(base.sha256)) | learnt
+    weights.pop(TABLE_NAME, None)  # those intervals were calibrated for the base
+    if base.layout != "published":
+        return save(weights, {"training": json.dumps(record)})
+    torch.save({"model_state_dict": weights, "training": json.dumps(record)}, file := io.BytesIO())
+    return file.getvalue()

@@ -1,0 +1,75 @@
+"""`train`: from a user's labels to a model file."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from anglecam_scale.errors import UsageError
+from anglecam_scale.labels.label_files import replace_file
+from anglecam_scale.labels.label_set import read_labels
+from anglecam_scale.models import networks
+from anglecam_scale.models.networks import PUBLISHED
+from anglecam_scale.retraining import fitting, recipes, selection, splits
+from anglecam_scale.retraining.fitting import Hardware, Say, Trained
+from anglecam_scale.storage.filesystems import local_path
+from anglecam_scale.storage.lease import sole_writer
+from anglecam_scale.storage.store import Store
+
+
+def train(
+    labels: str | Path,
+    out: str | Path,
+    *,
+    model: str | None = None,
+    recipe: str | None = None,
+    epochs: int | None = None,
+    seed: int = 0,
+    pseudo_nir: str | None = None,
+    workers: int | None = None,
+    cpus: int | None = None,
+    gpus: int | None = None,
+    overwrite: bool = False,
+    say: Say = lambda _: None,
+) -> Trained:
+    """Fine-tunes `model` and writes it to `out` in the same layout. Run it again to resume."""
+    file, hardware = _destination(out, overwrite), Hardware(workers, cpus, gpus)
+    say("Reading the labels")
+    if for_screen := recipe == recipes.SCREEN.name:
+        examples = selection.screen_examples(labels)
+    else:
+        examples = selection.usable(selection.angle_examples(read_labels(labels)))
+    chosen = recipes.choose(recipe, len(examples), epochs, seed)
+    if pseudo_nir and not chosen.validated:
+        raise UsageError(
+            f"The recipe {chosen.name} has no pseudo-NIR. Give --recipe fast or paper."
+        )
+    if workers is None and not chosen.validated:  # these end before Ray Train would have started
+        hardware = replace(hardware, workers=0)
+    training, validation = selection.sides(examples, chosen)
+    say("Preparing the model")
+    base = networks.screen(model) if for_screen else networks.angle_model(model or PUBLISHED, say)
+    if base.layout == "published" and file.suffix == ".safetensors":
+        raise UsageError(f"{base.name} trains into a PyTorch checkpoint. End --out in .pth.")
+
+    work = Store(f"{file}.unfinished")
+    with sole_writer(work):
+        content, trained = fitting.fit(
+            base, chosen, training, validation, pseudo_nir, work, hardware, say
+        )
+        replace_file(_destination(out, overwrite), content)
+        shutil.rmtree(work.url, ignore_errors=True)
+    if mixed := splits.related(validation, training):
+        flattered = (
+            f"{len(mixed)} of the table's validation photos share a group with a training photo "
+            "or look like one, so the validation error is too low."
+        )
+        return replace(trained, warnings=(flattered,))
+    return trained
+
+
+def _destination(out: str | Path, overwrite: bool) -> Path:
+    if (file := local_path(str(out))) is None or (file := file.expanduser().absolute()).is_dir():
+        raise UsageError(f"{out} is not a file on a disk. Give --out a name such as model.pth.")
+    if file.exists() and not overwrite:
+        raise UsageError(f"{out} exists. Give another --out, or --overwrite.")
+    return file
