@@ -1,32 +1,36 @@
-"""The public Python functions. Each command is a shell over one of them."""
+"""The public Python functions. Each command is a shell over one of them.
 
-from anglecam_scale.analysis.query import connect, query
-from anglecam_scale.errors import AngleCamError, UnavailableError, UsageError
-from anglecam_scale.evaluation.evaluation import evaluate
-from anglecam_scale.evaluation.tilt import tilt_curve
-from anglecam_scale.labels.picking import pick
-from anglecam_scale.labels.server import label
-from anglecam_scale.models.predictor import Predictor
-from anglecam_scale.sweep.estimate import Estimate
-from anglecam_scale.sweep.progress import Status, status
-from anglecam_scale.sweep.reporter import Reporter
-from anglecam_scale.sweep.run import Summary, sweep
+A name is imported on first use, so that a query does not wait for PyTorch.
+"""
 
-__all__ = [
-    "AngleCamError",
-    "Estimate",
-    "Predictor",
-    "Reporter",
-    "Status",
-    "Summary",
-    "UnavailableError",
-    "UsageError",
-    "connect",
-    "evaluate",
-    "label",
-    "pick",
-    "query",
-    "status",
-    "sweep",
-    "tilt_curve",
-]
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "analysis.query": ("connect", "query"),
+    "errors": ("AngleCamError", "UnavailableError", "UsageError"),
+    "evaluation.evaluation": ("evaluate",),
+    "evaluation.tilt": ("tilt_curve",),
+    "labels.picking": ("pick",),
+    "labels.server": ("label",),
+    "models.predictor": ("Predictor",),
+    "models.registry": ("Registry",),
+    "retraining.challenge": ("retrain",),
+    "retraining.run": ("train",),
+    "sweep.estimate": ("Estimate",),
+    "sweep.progress": ("Status", "status"),
+    "sweep.reporter": ("Reporter",),
+    "sweep.run": ("Summary", "sweep"),
+}
+__all__ = [name for names in _HOMES.values() for name in names]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"anglecam_scale.{module}"), name)
+    raise AttributeError(f"anglecam_scale.api has no {name}")
+
+
+def __dir__() -> list[str]:
+    return __all__

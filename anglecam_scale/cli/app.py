@@ -10,7 +10,9 @@ import typer
 from anglecam_scale import __version__
 from anglecam_scale.cli.evaluate_command import evaluate
 from anglecam_scale.cli.label_command import label
+from anglecam_scale.cli.models_command import models
 from anglecam_scale.cli.sweep_command import sweep
+from anglecam_scale.cli.train_command import train
 from anglecam_scale.errors import AngleCamError, UnavailableError
 
 app = typer.Typer(
@@ -65,7 +67,9 @@ def status(folder: Folder) -> None:
 
 
 app.command()(label)
+app.command()(train)
 app.command()(evaluate)
+app.add_typer(models, name="models")
 
 
 @app.command()

@@ -76,8 +76,10 @@ class Catalogue:
             SELECT photo_id, ({first} + start
                 + (row_number() OVER (PARTITION BY host ORDER BY photo_id) - 1) // {size}
             )::INTEGER AS shard FROM due JOIN starts USING (host)""")
-        self.rows = work.keep(f"""SELECT c.* REPLACE (coalesce(c.shard, a.shard) AS shard)
-            FROM {self.rows} c LEFT JOIN {assigned} a USING (photo_id)""")
+        admitted = f"""SELECT c.* REPLACE (coalesce(c.shard, a.shard) AS shard)
+            FROM {self.rows} c LEFT JOIN {assigned} a USING (photo_id)"""
+        # When all are admitted, the rows are read just once more, to be saved.
+        self.rows = work.view(admitted) if condition == "true" else work.keep(admitted)
 
     def save(self, store: Store, call: str) -> None:
         self._notes["call"] = call

@@ -23,7 +23,8 @@ def merge(old: str, new: str, source: Source, refreshed: bool, work: Workspace) 
     """`refreshed` says that `new` has a row for each photo of `old` that the source still has."""
     given = work.types(new)
     extras = _extra_columns(work.types(old), given)
-    if work.value(f"SELECT EXISTS (FROM {old})"):
+    is_first = not work.value(f"SELECT EXISTS (FROM {old})")
+    if not is_first:
         if "stamp" in given:
             new = _with_distinct_file_ids(old, new, source, work)
         if "observation_id" in given and not source.complete:
@@ -55,8 +56,9 @@ def merge(old: str, new: str, source: Source, refreshed: bool, work: Workspace) 
             columns[name] = f"if({takes_over}, n.{name}, {kept})"
     ordered = {name: columns[name] for name in COLUMNS} | extras
     selected = ", ".join(f"{sql} AS {identifier(name)}" for name, sql in ordered.items())
-    return work.keep(f"""SELECT {selected} FROM {old} o FULL JOIN {new} n ON o.photo_id = n.photo_id
-        WHERE o.photo_id IS NOT NULL OR n.selected""")
+    merged = f"""SELECT {selected} FROM {old} o FULL JOIN {new} n ON o.photo_id = n.photo_id
+        WHERE o.photo_id IS NOT NULL OR n.selected"""
+    return work.view(merged) if is_first else work.keep(merged)
 
 
 def _extra_columns(old: dict[str, str], new: dict[str, str]) -> dict[str, str]:
