@@ -13,7 +13,7 @@ from anglecam_scale.sweep.workspace import Workspace
 
 # Measured on iNaturalist photos (docs/speed.md). An output's own figures replace them.
 PASS_RATE = 0.15
-PHOTOS_A_CORE_SECOND = {"screened": 30, "keep_all": 10}
+PHOTOS_A_CORE_SECOND = {"screened": 30.0, "keep_all": 9.0}
 _ENOUGH_PHOTOS = 200
 # Assumed: the sources do not give sizes.
 ASSUMED_BYTES = {"small": 35e3, "medium": 130e3, "large": 500e3, "original": 1.8e6, "other": 2e6}
@@ -63,7 +63,9 @@ def estimate(
     most = f"ceil({settings.target} / {pass_rate})" if settings.target else "count(*)"
     counted = work.db.sql(f"""SELECT {GROUP}, least(count(*), {most})::BIGINT AS photos
         FROM {grouped(new, work)} GROUP BY {GROUP} ORDER BY photos DESC, {GROUP}""").fetchall()
-    groups = [Group(*row, usable=row[-1] * pass_rate) for row in counted]
+    groups = [
+        Group(species, biome, season, n, n * pass_rate) for species, biome, season, n in counted
+    ]
     photos = sum(group.photos for group in groups) + (so_far.left if so_far else 0)
 
     large, other = ASSUMED_BYTES[settings.fetch_size], ASSUMED_BYTES["other"]

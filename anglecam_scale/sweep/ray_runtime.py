@@ -73,7 +73,7 @@ def _start_embedded(cpus: int | None, gpus: int | None) -> None:
     import ray
     from ray._private import node, ray_constants, utils
 
-    cpus = cpus or utils.get_num_cpus()
+    cpus = cpus or max(int(utils.get_num_cpus()), 1)
     # No setting keeps a head from asking cloud metadata addresses. The process that asks is the
     # API server, which a sweep has no use for, so it is never started.
     with (

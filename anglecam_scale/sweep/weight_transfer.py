@@ -1,14 +1,13 @@
 """Weights reach each node once, through Ray's object store. Only the driver downloads them."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import ray
 from filelock import FileLock
 
 from anglecam_scale.models import weight_cache
 
-Parcels = dict[str, Any]  # a digest, and a reference to the file's bytes
+Parcels = dict[str, "ray.ObjectRef[bytes]"]  # a digest, and a reference to the file's bytes
 
 
 def send(digests: Iterable[str]) -> Parcels:
