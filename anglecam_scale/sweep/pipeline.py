@@ -1,14 +1,17 @@
 """The Ray Data pipeline: tickets, then fetching actors, then model actors."""
 
 import logging
+import os
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import pyarrow as pa
 import ray
 import ray.data
+from ray.data._internal.cluster_autoscaler import RateBasedClusterAutoscaler
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from anglecam_scale.errors import AngleCamError, UnavailableError
@@ -26,6 +29,7 @@ _BATCHES_A_MEASURER = 3
 _HOSTS_A_FETCHER = 16
 # Ray prepares every ticket before it starts, so a very large job runs as several passes.
 MAX_TICKETS = 8192
+_STAGES = (FetchPhotos, MeasureLeafAngles)
 _LOSSES = (ray.exceptions.RayActorError, ray.exceptions.ObjectLostError)
 _LOSSES_IN_A_ROW = 5
 
@@ -48,17 +52,21 @@ class Pipeline:
         window = plan.measure.actors * _BATCHES_A_MEASURER + 2 * plan.fetch.actors
         # Each waiting ticket holds one of its threads.
         threads = 2 * _HOSTS_A_FETCHER * plan.fetch.actors + window
-        remote = ray.remote(num_cpus=0, max_concurrency=threads, scheduling_strategy=here)
+        options: Any = {"num_cpus": 0, "max_concurrency": threads, "scheduling_strategy": here}
         paths = []
         if self._on_cluster:
             paths = shared_paths.witnesses(store, catalogue, work, self._access.mirror)
         for part in _passes(work, plan.batch_photos):
-            dispatcher: Any = remote(Dispatcher).remote(
-                store, catalogue, part, retried, plan.batch_photos, window
+            dispatcher: Any = (
+                ray.remote(_DriversDispatcher)
+                .options(**options)
+                .remote(
+                    dict(os.environ), store, catalogue, part, retried, plan.batch_photos, window
+                )
             )
             tickets = range(sum(shard.batches(plan.batch_photos) for shard in part))
             try:
-                with _quiet_and_explained():
+                with _quiet_and_explained(), _no_spare_nodes():
                     yield from self._through_losses(dispatcher, tickets, plan, paths)
             finally:
                 ray.kill(dispatcher)
@@ -71,7 +79,7 @@ class Pipeline:
         while left:
             dataset = self._dataset(dispatcher, tickets, plan, paths)
             try:
-                with stranded.ended():
+                with stranded.ended(_STAGES):
                     for batch in dataset.iter_batches(
                         batch_size=1, batch_format="pyarrow", prefetch_batches=0
                     ):
@@ -80,6 +88,7 @@ class Pipeline:
                             yield result
                 return
             except _LOSSES:
+                stranded.end_all(_STAGES)
                 if (losses := losses + 1) == _LOSSES_IN_A_ROW:
                     raise
             tickets = range(tickets.stop, tickets.stop + left)
@@ -110,6 +119,19 @@ class Pipeline:
         )
 
 
+class _DriversDispatcher(Dispatcher):
+    """It reads the output, and so needs the driver's credentials and endpoint, not the node's.
+
+    They come as an argument, because a runtime environment would show in Ray's dashboard.
+    """
+
+    def __init__(self, environment: dict[str, str], *args: Any) -> None:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            del os.environ[name]
+        os.environ.update({k: v for k, v in environment.items() if not k.startswith("RAY_")})
+        super().__init__(*args)
+
+
 def _stage(pool: pools.Pool, batches_at_once: int) -> dict[str, Any]:
     return {
         "batch_size": 1,
@@ -137,6 +159,18 @@ def _passes(work: list[Work], batch_photos: int) -> Iterator[list[Work]]:
             part, tickets = [], 0
     if part:
         yield part
+
+
+@contextmanager
+def _no_spare_nodes() -> Iterator[None]:
+    """Ray Data orders more machines whenever those it has are busy, though fixed pools would leave
+    them idle. Waiting actors order their own.
+    """
+    send = RateBasedClusterAutoscaler._send_resource_request
+    with mock.patch.object(
+        RateBasedClusterAutoscaler, "_send_resource_request", lambda self, _: send(self, [])
+    ):
+        yield
 
 
 @contextmanager

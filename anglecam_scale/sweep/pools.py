@@ -3,6 +3,7 @@
 import json
 import math
 from dataclasses import dataclass
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -98,15 +99,14 @@ def _launcher_config() -> dict[str, Any]:
 
 
 def _workers_at_most(config: dict[str, Any]) -> list[Resources]:
-    """Those with GPUs come first, or fetchers could use up the cluster's `max_workers`."""
-    kinds = config.get("available_node_types", {}).values()
-    workers = [
-        kind["resources"]
-        for kind in sorted(kinds, key=lambda kind: -kind["resources"].get("GPU", 0))
+    """Under the cluster's own `max_workers`, each kind gets a share, so that both stages run."""
+    most = config.get("max_workers", 0)
+    kinds = [
+        [kind["resources"]] * min(kind.get("max_workers", 0), most)
+        for kind in config.get("available_node_types", {}).values()
         if kind["resources"]  # a list of one's own machines gives none
-        for _ in range(min(kind.get("max_workers", 0), config["max_workers"]))
     ]
-    return workers[: config.get("max_workers")]
+    return list(filter(None, chain.from_iterable(zip_longest(*kinds))))[:most]
 
 
 def plan(room: Capacity, photos: int) -> Pools:

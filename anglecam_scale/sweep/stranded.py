@@ -17,9 +17,9 @@ _RESTART_S = 120.0  # allowed when no node was lost: an actor that is waiting ma
 
 
 @contextmanager
-def ended() -> Iterator[None]:
+def ended(stages: tuple[type, ...]) -> Iterator[None]:
     done = threading.Event()
-    watcher = threading.Thread(target=_watch, args=(done,), name="stranded", daemon=True)
+    watcher = threading.Thread(target=_watch, args=(stages, done), name="stranded", daemon=True)
     watcher.start()
     try:
         yield
@@ -28,22 +28,39 @@ def ended() -> Iterator[None]:
         watcher.join()
 
 
-def _watch(done: threading.Event) -> None:
-    driver = worker.global_worker
+def end_all(stages: tuple[type, ...]) -> None:
+    """A failed dataset's actors keep their CPUs and GPUs, which the next ones need."""
+    for actor in _actors(stages, None):
+        _end(actor)
+
+
+def _watch(stages: tuple[type, ...], done: threading.Event) -> None:
     since: dict[str, float] = {}
     lost_before = _lost_nodes()
     while not done.wait(_CHECK_EVERY_S):
         with suppress(ray.exceptions.RayError):  # the pipeline itself reports a failing Ray
-            restarting = state.actors(job_id=driver.current_job_id, actor_state_name="RESTARTING")
-            since = {
-                actor: since.get(actor, time.monotonic())
-                for actor, about in restarting.items()
-                if about["ActorClassName"].startswith("MapWorker")
-            }
+            restarting = _actors(stages, "RESTARTING")
+            since = {actor: since.get(actor, time.monotonic()) for actor in restarting}
             patience_s = 0 if since and _lost_nodes() > lost_before else _RESTART_S
             for actor, began in since.items():
                 if time.monotonic() - began >= patience_s:
-                    driver.core_worker.kill_actor(ray.ActorID.from_hex(actor), True)
+                    _end(actor)
+
+
+def _actors(stages: tuple[type, ...], in_state: str | None) -> list[str]:
+    """The driver may have actors of its own, too."""
+    found = state.actors(job_id=worker.global_worker.current_job_id, actor_state_name=in_state)
+    return [
+        actor
+        for actor, about in found.items()
+        if any(f"({stage.__name__})" in about["ActorClassName"] for stage in stages)
+    ]
+
+
+def _end(actor: str) -> None:
+    # Ray Data keeps the handles, which ray.kill would need, and drops those of dead actors.
+    with suppress(ValueError):
+        worker.global_worker.core_worker.kill_actor(ray.ActorID.from_hex(actor), True)
 
 
 def _lost_nodes() -> int:
