@@ -22,6 +22,7 @@ import psutil
 
 ROOT = Path(__file__).parents[1]
 PATIENCE_S = 600  # only a failing test waits this long
+_METRICS_PORTS = ("AUTOSCALER_METRIC_PORT", "DASHBOARD_METRIC_PORT")
 _MARK = "LOCAL_CLUSTER_NODE"
 # Ray's own provider for tests, which starts each "machine" as processes on this one.
 _PROVIDER = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
@@ -123,10 +124,10 @@ class LocalCluster:
             f"--ray-client-server-port={_free_port()}",
             *(f"--{name.replace('_', '-')}={value}" for name, value in _NODE_OPTIONS.items()),
             *options,
-            env=env,
+            env={name: str(_free_port()) for name in _METRICS_PORTS} | (env or {}),
         )
 
-    def start_autoscaling_head(self, worker_kinds, version=2):
+    def start_autoscaling_head(self, worker_kinds):
         """As `ray up` would leave it. `worker_kinds` gives each one's resources and maximum."""
         kinds = {"ray.head.default": ({"CPU": 0}, 0)} | worker_kinds
         config = {
@@ -138,7 +139,7 @@ class LocalCluster:
                 "type": "external",
                 "module": _PROVIDER,
                 "gcs_address": self.address,
-                "launch_multiple": version == 2,
+                "launch_multiple": True,
                 "use_node_id_as_ip": True,
                 "disable_node_updaters": True,
                 "disable_launch_config_check": True,
@@ -159,7 +160,7 @@ class LocalCluster:
             *("--num-cpus=0", "--include-dashboard=false", f"--autoscaling-config={self._config}"),
             env={
                 "RAY_FAKE_CLUSTER": "1",
-                "RAY_enable_autoscaler_v2": str(version - 1),
+                "RAY_enable_autoscaler_v2": "1",
                 "RAY_CLOUD_INSTANCE_ID": _PROVIDERS_HEAD,
                 "AUTOSCALER_UPDATE_INTERVAL_S": "1",
             },

@@ -188,7 +188,9 @@ def _quiet_and_explained() -> Iterator[None]:
     for handler, _ in consoles:
         handler.setLevel(logging.CRITICAL + 1)
     try:
-        with ray.data.DataContext.current(context):
+        # Every death that Ray mends by itself would be printed at length.
+        unprinted = mock.patch("ray._private.worker.print_to_stdstream")
+        with ray.data.DataContext.current(context), unprinted:
             yield
     except (ray.exceptions.RayError, TimeoutError) as error:
         cause: BaseException = error
