@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 Pixels = NDArray[np.uint8]
 
 MEASURE_PX = 224
-SCREEN_PX = 112
+SCREEN_PX = 140
 
 
 def for_measuring(photo: Pixels) -> Pixels:

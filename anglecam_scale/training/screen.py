@@ -5,7 +5,9 @@ Settings and the threshold come from cross-validation on the training photos alo
 
 import argparse
 import zlib
+from math import isfinite
 from pathlib import Path
+from statistics import fmean as mean
 
 import numpy as np
 import torch
@@ -24,7 +26,7 @@ HIDDEN = 128
 EPOCHS = 8
 MEMBERS = 3
 # The share of usable photos that the threshold keeps, in cross-validation.
-RECALL = 0.83
+RECALL = 0.85
 _CALIBRATION_PHOTOS = 96
 RENDER_WEIGHT = 0.25  # against a real photo's 1
 RENDER_WEIGHTS = {"usable": 0.4}
@@ -37,16 +39,22 @@ RATE = 1e-3
 def targets(examples: list[Example]) -> dict[str, Tensor]:
     faults = {fault.value: index for index, fault in enumerate(Rejection)}
 
-    def usable(example: Example) -> tuple[float, float]:
-        weight = RENDER_WEIGHTS.get(example.label, RENDER_WEIGHT) if example.rendered else 1.0
-        # A doubtful photo teaches only pitch: any target for its score cost precision.
-        return float(example.label == "usable"), 0 if example.label == "doubtful" else weight
+    grades = examples_of.grades()
 
-    score, weight = torch.tensor([usable(example) for example in examples]).T
+    def wanted(example: Example) -> tuple[float, float, float]:
+        """The mean of every opinion on it. A doubtful label says nothing of the score."""
+        others = [] if example.label == "sideways" else grades.get(example.file, [])
+        own = [] if example.label == "doubtful" else [float(example.label == "usable")]
+        chances = own + [chance for chance, _ in others]
+        pitches = [x for x in (example.pitch_deg, *(pitch for _, pitch in others)) if isfinite(x)]
+        weight = RENDER_WEIGHTS.get(example.label, RENDER_WEIGHT) if example.rendered else 1.0
+        return mean(chances or [0]), weight if chances else 0, mean(pitches or [np.nan])
+
+    score, weight, pitch_deg = torch.tensor([wanted(example) for example in examples]).T
     return {
         "usable": score,
         "weight": weight,
-        "pitch": torch.tensor([example.pitch_deg for example in examples]) / PITCH_UNIT_DEG,
+        "pitch": pitch_deg / PITCH_UNIT_DEG,
         "fault": torch.tensor([faults.get(example.label, -1) for example in examples]),
     }
 

@@ -27,6 +27,8 @@ RENDER_SETS = {
     "test": (700, 2, any_shot, True),
     "test-rare": (300, 3, rare_shot, True),
 }
+# Two more, independent looks at the borderline training photos.
+GRADES = LABELS.with_name("grades.csv")
 _SMALL_COPY_PX = 240  # what the sweep screens where iNaturalist offers it
 # Close-ups and views from above have no upright to be turned from.
 _HAS_AN_UPRIGHT = ("usable", "too_far")
@@ -52,6 +54,16 @@ def labelled(split: str) -> list[Example]:
         Example(data_dir() / row["photo"], row["label"], float(row["pitch_deg"] or "nan"))
         for row in rows
     ]
+
+
+def grades() -> dict[Path, list[tuple[float, float]]]:
+    """For each graded photo: the chances that it is usable, with the pitches, or NaN."""
+    found: dict[Path, list[tuple[float, float]]] = {}
+    with GRADES.open(newline="") as file:
+        for row in csv.DictReader(file):
+            grade = float(row["usable_percent"]) / 100, float(row["pitch_deg"] or "nan")
+            found.setdefault(data_dir() / row["photo"], []).append(grade)
+    return found
 
 
 def rendered(name: str) -> list[Example]:

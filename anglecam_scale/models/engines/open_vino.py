@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from anglecam_scale.imaging.resize import MEASURE_PX, Pixels
+from anglecam_scale.imaging.resize import Pixels
 from anglecam_scale.models import weight_cache
 from anglecam_scale.models.engines import Outputs
 from anglecam_scale.models.networks import Network
@@ -31,7 +31,7 @@ def convert(network: Network, precision: str, file: Path) -> None:
     import torch
 
     # One fixed shape is quickest, and keeps a photo's answer independent of its neighbours.
-    shape = ((MEASURE_PX // network.input_px) ** 2, network.input_px, network.input_px, 3)
+    shape = (2 if network.layout == "screen" else 1, network.input_px, network.input_px, 3)
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         converted = openvino.convert_model(
             network.build(int8=precision == "int8"),
