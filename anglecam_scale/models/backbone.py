@@ -1,6 +1,7 @@
 """DINOv2 ViT-S/14, which every network here is built on."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import timm
 import torch
@@ -26,7 +27,7 @@ def under(prefix: str, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 class Backbone(nn.Module):
-    """8-bit RGB photos (batch, height, width, 3) to tokens, the class token first."""
+    """8-bit RGB photos (batch, height, width, 3) to tokens."""
 
     mean: Tensor
     deviation: Tensor
@@ -46,8 +47,32 @@ class Backbone(nn.Module):
     def normalise(self, photos: Tensor) -> Tensor:
         return ((photos.to(self.mean.dtype) - self.mean) / self.deviation).permute(0, 3, 1, 2)
 
-    def forward(self, photos: Tensor) -> Tensor:
-        return self.vit.forward_features(self.normalise(photos))
+    def embed(self, photos: Tensor) -> Tensor:
+        """The tokens that enter the first block."""
+        return self.vit._pos_embed(self.vit.patch_embed(self.normalise(photos)))
+
+    def class_token(self, photos: Tensor) -> Tensor:
+        """After the last block and the final norm."""
+        tokens = self.vit.blocks[:-1](self.embed(photos))
+        standard = functional.layer_norm(tokens, (WIDTH,), eps=1e-6)
+        return self.vit.norm(class_token_after(self.vit.blocks[-1], tokens[:, 0], standard))
+
+
+def class_token_after(block: Any, token: Tensor, tokens: Tensor) -> Tensor:
+    """What `block` makes of the class token, exactly, with almost no work on the other tokens.
+
+    `tokens` are all of them, standardised but without the gain and shift of the block's first norm.
+    Their keys and values are never formed.
+    """
+    attention, gain, shift = block.attn, block.norm1.weight, block.norm1.bias
+    to_query, to_key, to_value = attention.qkv.weight.view(3, attention.num_heads, -1, WIDTH)
+    query_bias, _, value_bias = attention.qkv.bias.view(3, attention.num_heads, -1)
+    query = torch.einsum("bw,hdw->bhd", tokens[:, 0] * gain + shift, to_query) + query_bias
+    sought = torch.einsum("bhd,hdw->bhw", query, to_key) * gain * attention.scale
+    seen = (sought @ tokens.transpose(1, 2)).softmax(dim=-1) @ tokens * gain + shift
+    value = torch.einsum("bhw,hdw->bhd", seen, to_value) + value_bias
+    token = token + block.ls1(attention.proj(value.flatten(1)))
+    return token + block.ls2(block.mlp(block.norm2(token)))
 
 
 def _resample_positions(positions: Tensor, grid: int) -> Tensor:

@@ -39,7 +39,7 @@ class PublishedNetwork(nn.Module):
         self.head.load_state_dict(under("head.", weights))
 
     def forward(self, photos: Tensor) -> Tensor:
-        return self.head(self.backbone(photos)[:, 0]).softmax(dim=1)
+        return self.head(self.backbone.class_token(photos)).softmax(dim=1)
 
 
 def read_checkpoint(file: Path) -> dict[str, Tensor]:

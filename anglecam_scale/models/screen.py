@@ -26,7 +26,7 @@ class ScreenFeatures(nn.Module):
 
     def forward(self, photos: Tensor) -> Tensor:
         vit = self.backbone.vit
-        tokens = vit._pos_embed(vit.patch_embed(self.backbone.normalise(photos)))
+        tokens = self.backbone.embed(photos)
         features = []
         for index, block in enumerate(vit.blocks):
             tokens = block(tokens)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from anglecam_scale.models import verdicts, weight_cache
-from anglecam_scale.models.backbone import WIDTH
+from anglecam_scale.models.backbone import WIDTH, class_token_after
 from anglecam_scale.models.bundled_interval import TABLE_NAME
 from anglecam_scale.models.liad import NODES_DEG
 from anglecam_scale.models.networks import Network
@@ -59,17 +59,12 @@ class _EarlyBlocks(nn.Module):
         self.backbone = backbone
 
     def forward(self, photos: Tensor) -> Tensor:
-        vit = self.backbone.vit
-        tokens = vit.blocks(vit._pos_embed(vit.patch_embed(self.backbone.normalise(photos))))
+        tokens = self.backbone.vit.blocks(self.backbone.embed(photos))
         return torch.cat([tokens[:, :1], functional.layer_norm(tokens, (WIDTH,), eps=1e-6)], dim=1)
 
 
 class _Published(Learner):
-    """The last block and the head.
-
-    The head reads the class token alone, so only that token is computed, and keys and values are
-    never formed. Outputs and gradients are those of the whole block.
-    """
+    """The last block and the head."""
 
     def __init__(self, network: Any, recipe: Recipe) -> None:
         vit = network.backbone.vit
@@ -80,16 +75,7 @@ class _Published(Learner):
         self.register_buffer("final_norm", torch.stack([*vit.norm.parameters()]).detach(), False)
 
     def forward(self, activations: Tensor) -> Tensor:
-        block, token, tokens = self.block, activations[:, 0], activations[:, 1:]
-        attention, gain, shift = block.attn, block.norm1.weight, block.norm1.bias
-        to_query, to_key, to_value = attention.qkv.weight.view(3, attention.num_heads, -1, WIDTH)
-        query_bias, _, value_bias = attention.qkv.bias.view(3, attention.num_heads, -1)
-        query = torch.einsum("bw,hdw->bhd", tokens[:, 0] * gain + shift, to_query) + query_bias
-        sought = torch.einsum("bhd,hdw->bhw", query, to_key) * gain * attention.scale
-        seen = (sought @ tokens.mT).softmax(dim=-1) @ tokens * gain + shift
-        value = torch.einsum("bhw,hdw->bhd", seen, to_value) + value_bias
-        token = token + block.ls1(attention.proj(value.flatten(1)))
-        token = token + block.ls2(block.mlp(block.norm2(token)))
+        token = class_token_after(self.block, activations[:, 0], activations[:, 1:])
         weight, bias = self.get_buffer("final_norm")
         return self.head(functional.layer_norm(token, (WIDTH,), weight, bias, 1e-6)).softmax(dim=1)
 
