@@ -5,6 +5,7 @@ Settings and the threshold come from cross-validation on the training photos alo
 
 import argparse
 import zlib
+from collections.abc import Mapping
 from math import isfinite
 from pathlib import Path
 from statistics import fmean as mean
@@ -107,9 +108,12 @@ def _fit_member(features: Tensor, wanted: dict[str, Tensor], seed: int) -> Scree
     return head
 
 
-def cross_validated(features: Tensor, examples: list[Example]) -> Tensor:
-    """Each example's output from a head that saw no view of its photo."""
-    folds = torch.tensor([zlib.crc32(x.file.name.encode()) % FOLDS for x in examples])
+def cross_validated(
+    features: Tensor, examples: list[Example], groups: Mapping[Path, str] | None = None
+) -> Tensor:
+    """Each example's output from a head that saw no view of its photo, nor of its group."""
+    names = ((groups or {}).get(example.file, example.file.name) for example in examples)
+    folds = torch.tensor([zlib.crc32(name.encode()) % FOLDS for name in names])
     raw = torch.zeros(len(examples), OUTPUTS)
     for fold in range(FOLDS):
         seen = [example for example, its in zip(examples, folds, strict=True) if its != fold]

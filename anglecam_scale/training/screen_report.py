@@ -1,6 +1,6 @@
 """The figures on the screen's card: python -m anglecam_scale.training.screen_report
 
-Everything here is held out from training, and goes through the engine that a sweep would use.
+Held-out photos go through the engine that a sweep would use.
 """
 
 import csv
@@ -13,6 +13,7 @@ import numpy as np
 from anglecam_scale.locations import data_dir
 from anglecam_scale.models import networks, verdicts
 from anglecam_scale.models.engines.choice import best_runtime, load_engine
+from anglecam_scale.training import screen
 from anglecam_scale.training import screen_examples as examples_of
 from anglecam_scale.training.bundled_report import Section, show
 from anglecam_scale.training.scores import Values, auc, bootstrap
@@ -33,8 +34,8 @@ class Screened:
         self.reasons = np.array([verdict.rejection or "" for verdict in found])
         self.kept, self.usable = self.reasons == "", self.labels == "usable"
 
-    def decisions(self, title: str, among: Values | bool = True) -> Section:
-        clear = (self.labels != "doubtful") & among
+    def decisions(self, title: str) -> Section:
+        clear = self.labels != "doubtful"
         kept, usable, scores = self.kept[clear], self.usable[clear], self.scores[clear]
         named = (self.reasons == self.labels)[clear][~kept & ~usable]
         return f"{title}: {clear.sum()} clear, {usable.sum()} usable", {
@@ -77,15 +78,6 @@ def real_photos() -> Iterator[Section]:
     test = examples_of.labelled("test")
     photos = Screened(test)
     yield photos.decisions("Real photos, model-labelled")
-    species = {
-        folder / row["filename"]: row["species"]
-        for folder in (data_dir() / "inat-photos", data_dir() / "tree-photos")
-        for row in _rows(folder / "photos.csv")
-    }
-    trained = {species.get(example.file) for example in examples_of.labelled("train")}
-    yield photos.decisions(
-        "Unseen species", np.array([species.get(x.file) not in trained for x in test])
-    )
     yield photos.shares_kept(
         "Real photos", {x: photos.labels == x for x in np.unique(photos.labels)}
     )
@@ -97,6 +89,24 @@ def real_photos() -> Iterator[Section]:
     rows = _rows(folder / "reference.csv")
     sensed = Screened([Example(folder / x["filename"], "", float(x["pitch_deg"])) for x in rows])
     yield sensed.pitch_errors("Real photos, by accelerometer")
+
+
+def unseen_species() -> Iterator[Section]:
+    """Nearly every held-out photo is of a species seen in training, so this cross-validates."""
+    species = {
+        folder / row["filename"]: row["species"]
+        for folder in (data_dir() / "inat-photos", data_dir() / "tree-photos")
+        for row in _rows(folder / "photos.csv")
+    }
+    features, examples = screen.training_set()
+    scores = screen.cross_validated(features, examples, species)[:, verdicts.SCORE].numpy()
+    clear = np.array([not (x.rendered or x.altered or x.label == "doubtful") for x in examples])
+    usable = np.array([example.label == "usable" for example in examples])[clear]
+    figures = {
+        "precision at 0.8": bootstrap(_precision_at_recall, scores[clear], usable),
+        "keeping all": bootstrap(np.mean, usable),
+    }
+    yield f"Real training photos, whole species left out: {clear.sum()} clear", figures
 
 
 def renders() -> Iterator[Section]:
@@ -126,4 +136,4 @@ def fixed_camera() -> Iterator[Section]:
 
 
 if __name__ == "__main__":
-    show([*real_photos(), *renders(), *fixed_camera()])
+    show([*real_photos(), *unseen_species(), *renders(), *fixed_camera()])
