@@ -151,7 +151,25 @@ def test_query_and_status_explain_a_wrong_call(tmp_path, planted, capsys):
 
 def test_flags_win_over_a_settings_file(tmp_path, planted, capsys):
     config = tmp_path / "sweep.toml"
-    config.write_text(f"\ufeffout = '{tmp_path}/out'\r\nLimit = 5\r\nkeep-all = true\r\n", "utf-8")
+    config.write_text(
+        f"\ufeffout = '{tmp_path}/out'\r\nLimit\xa0= 5\r\nkeep-all = true\r\n", "utf-8"
+    )
     code, text, _ = run(capsys, "sweep", "--config", config, "--limit", 7)
     assert (code, text.split()[0]) == (0, "7")
     assert json.loads((tmp_path / "out/sweep.json").read_text())["identity"]["keep_all"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "no settings"),
+        ("out = a", "not TOML"),
+        ("out = ''", "give a value"),
+        ("sinse = 1", "since"),
+    ],
+)
+def test_a_bad_settings_file_is_explained(tmp_path, capsys, text, cause):
+    (tmp_path / "sweep.toml").write_text(text)
+    code, _, error = run(capsys, "sweep", "--config", tmp_path / "sweep.toml")
+    assert code == 2
+    assert cause in error

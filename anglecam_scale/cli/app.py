@@ -1,5 +1,6 @@
 """The `anglecam-scale` command. Each subcommand imports its work late, so that --help is quick."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -88,6 +89,8 @@ def main() -> None:
 
 
 def run(command: typer.Typer, arguments: Sequence[str], name: str) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # cron and some job runners allow only ASCII
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         command(arguments, prog_name=name)
     except AngleCamError as error:

@@ -32,6 +32,8 @@ def open_source(location: str, request: Request) -> Source:
     """A folder that has a service's name is reached as ./gbif."""
     if not location.strip():
         raise UsageError("The source is an empty word. Give a path or URL, or leave it out.")
+    if location.lower() in ("inat", *_SERVICES) and not Path(location).exists():
+        location = location.lower()
     if location in _SERVICES:
         module, name = _SERVICES[location]
         source: Source = getattr(import_module(f"{__package__}.{module}"), name)(location, request)

@@ -67,7 +67,8 @@ def load_settings(config: str | os.PathLike[str] | None, given: dict[str, Any]) 
 
 def _read(file: Path) -> dict[str, Any]:
     try:
-        table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        # Text copied from a web page has no-break spaces.
+        table = tomllib.loads(file.read_text(encoding="utf-8-sig").replace("\xa0", " "))
     except OSError as error:
         raise UsageError(f"Cannot read the settings file {file}: {error.strerror}.") from None
     except UnicodeDecodeError:
@@ -76,6 +77,8 @@ def _read(file: Path) -> dict[str, Any]:
         raise UsageError(
             f"{file} is not TOML: {error}.\nPut text in quotes, and a Windows path in single ones."
         ) from None
+    if not table:
+        raise UsageError(f"{file} has no settings. Add some, or leave it out.")
     values = {_key(name): value for name, value in table.items()}
     if isinstance(values.get("sweep"), dict):
         values |= {_key(name): value for name, value in values.pop("sweep").items()}
@@ -95,6 +98,7 @@ def _describe(problem: Any) -> str:
         close = difflib.get_close_matches(name, Settings.model_fields, n=1)
         return f"There is no setting {name}." + (f" Did you mean {close[0]}?" if close else "")
     advice = {
+        **({name: "give a value, or leave it out"} if problem["input"] == "" else {}),
         "since": "write it as 2024-05-31",
         "until": "write it as 2024-05-31",
         "bbox": "give west,south,east,north in degrees",
