@@ -115,7 +115,7 @@ def fit(
         base=base.version,
         recipe=recipe,
         pseudo_nir=pseudo_nir,
-        training_photos=len(training),
+        training_photos=sum(bool(x.targets.max() >= 0) for x in training),  # those with a label
         validation_photos=len(validation),
         epoch=state["epoch"],
         base_error=history[0]["error"],

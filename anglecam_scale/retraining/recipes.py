@@ -27,8 +27,8 @@ class Recipe:
 
 PAPER = Recipe("paper", 50, 1e-4, None, dropout=0.4, plateau=True, huber=True, stretch=True)
 FAST = Recipe("fast", 24, 1e-4, batch=16)
-CALIBRATE = Recipe("calibrate", 40, 3e-4, views=2, batch=10, validated=False)
-SCREEN = Recipe("screen", 24, 1e-4, validated=False)
+CALIBRATE = Recipe("calibrate", 100, 3e-4, batch=10, validated=False)
+SCREEN = Recipe("screen", 40, 3e-4, views=2, validated=False)
 
 
 def choose(name: str | None, photos: int, epochs: int | None, seed: int) -> Recipe:
