@@ -9,7 +9,6 @@ import pyarrow.parquet as pq
 class CatalogueFile:
     def __init__(self, file: Path) -> None:
         self._file = pq.ParquetFile(file)
-        self.schema = self._file.schema_arrow
         metadata, column = self._file.metadata, self._file.schema.names.index("shard")
         self._groups: dict[int, list[int]] = {}
         for group in range(metadata.num_row_groups):

@@ -40,8 +40,6 @@ class Ledger:
         ]
 
     def update_files(self, say: Callable[[str], None]) -> None:
-        assert self._file
-        shard_files.write_columns_file(self._store, self._file.schema)
         outdated = self.outdated()
         for done, number in enumerate(outdated):
             say(f"Updating earlier results: {done:,} of {len(outdated):,} files")

@@ -48,7 +48,7 @@ class Method:
 
 def opened_record(store: Store, method: Method) -> dict[str, Any]:
     """The output's record, for a run with this method. Until there are results, any will do."""
-    files = output.photo_files(store)
+    files = set(output.photo_files(store)) - {output.COLUMNS_FILE}
     if not store.exists(output.RECORD):
         if files or store.exists(output.CATALOGUE):
             raise UsageError(
@@ -57,7 +57,7 @@ def opened_record(store: Store, method: Method) -> dict[str, Any]:
             )
         return {**method.record(), "runs": []}
     record = output.read_record(store)
-    if set(files) - {output.COLUMNS_FILE}:
+    if files:
         method.require_same(record, store.url)
         return record
     return record | method.record()

@@ -20,7 +20,7 @@ from anglecam_scale.sources.source import EXTRA_PREFIX, Request
 from anglecam_scale.storage import output
 from anglecam_scale.storage.lease import sole_writer
 from anglecam_scale.storage.store import Store
-from anglecam_scale.sweep import ray_runtime
+from anglecam_scale.sweep import ray_runtime, shard_files
 from anglecam_scale.sweep.access import access_for
 from anglecam_scale.sweep.catalogue import Catalogue
 from anglecam_scale.sweep.dispatcher import Work
@@ -201,8 +201,9 @@ class _Run:
     ) -> Ledger:
         """`call` is None when the catalogue is as it was saved."""
         store, settings = self.store, self.settings
-        own = [name for name in self.work.types(catalogue.rows) if name.startswith(EXTRA_PREFIX)]
-        record["has_own_columns"] = bool(own)
+        columns = self.work.db.sql(f"FROM {catalogue.rows} LIMIT 0").to_arrow_table().schema
+        record["has_own_columns"] = any(name.startswith(EXTRA_PREFIX) for name in columns.names)
+        shard_files.write_columns_file(store, columns)
         output.write_record(store, record)
         self.reporter.say("Writing the catalogue")
         if call and not settings.target:

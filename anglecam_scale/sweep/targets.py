@@ -42,7 +42,7 @@ class Targets:
                 row_number() OVER (PARTITION BY observation ORDER BY photo_id) AS turn
             FROM {grouped(catalogue.rows, work)}""")
 
-    def admit_wave(self, store: Store | None) -> bool:
+    def admit_wave(self, store: Store) -> bool:
         """Whether any group both needs more photos and has more. `store` has the results so far."""
         work = self._work
         states = work.view(f"""SELECT p.*, c.shard IS NOT NULL AS admitted,
@@ -69,9 +69,7 @@ class Targets:
         self._catalogue.admit(f"photo_id IN (FROM {wave})")
         return bool(work.value(f"SELECT count(*) FROM {wave}"))
 
-    def _results(self, store: Store | None) -> str:
-        if store is None:
-            return "(SELECT '' AS photo_id, false AS usable WHERE false)"
+    def _results(self, store: Store) -> str:
         file = self._work.new_file()
         with connect(store.url) as db:
             db.execute(f"""COPY (SELECT photo_id, status = 'measured' AND passed_screen AS usable
