@@ -37,7 +37,6 @@ from anglecam_scale.training.scores import bootstrap, rmse, slope
 
 Draw = Callable[[np.random.Generator, int], scene.Scene]
 DAY_SWING_DEG = 15
-TRAIN = "import typer, anglecam_scale.cli.train_command as c; typer.run(c.train)"
 
 
 def photo_set(
@@ -166,10 +165,10 @@ def _day_sets(folder: Path, training: int) -> dict[str, list[Path]]:
 
 def _command(labels: Path, base: str, out: Path, *options: object) -> tuple[str, str]:
     """Its output, and its time from start to exit with nothing cached."""
-    words = [labels, "--model", base, "--out", out, *options]
+    words = ["train", labels, "--model", base, "--out", out, *options]
     with tempfile.TemporaryDirectory() as cache:
         began, env = time.monotonic(), os.environ | {"ANGLECAM_CACHE": cache}
-        command = [sys.executable, "-c", TRAIN, *map(str, words)]
+        command = [sys.executable, "-m", "anglecam_scale", *map(str, words)]
         process, cpu_s = psutil.Popen(command, env=env, stdout=subprocess.PIPE, text=True), {}
         while process.poll() is None:
             with suppress(psutil.Error):
