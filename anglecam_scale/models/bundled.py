@@ -48,7 +48,7 @@ class Head(nn.Module):
 
     log_shares: Tensor
 
-    def __init__(self, width: int = 128, depth: int = 2) -> None:
+    def __init__(self, width: int = 128, depth: int = 4) -> None:
         super().__init__()
         self.project = nn.Linear(len(TAPS) * WIDTH, width)
         self.positions = nn.Parameter(torch.zeros(PATCHES, width))
@@ -79,7 +79,7 @@ class BundledNetwork(nn.Module):
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
         super().__init__()
         self.taps = Taps()
-        self.head = Head()
+        self.head = Head(depth=sum(name.endswith("attn.qkv.weight") for name in weights))
         self.head.load_state_dict({name: weights[name] for name in self.head.state_dict()})
 
     def forward(self, photos: Tensor) -> Tensor:

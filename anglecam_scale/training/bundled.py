@@ -21,8 +21,8 @@ from anglecam_scale.training.bundled_fit import Examples, Recipe, fit
 from anglecam_scale.training.bundled_photos import real_photos
 from anglecam_scale.training.bundled_report import Report, show
 
-TRAINING_CHUNKS = 12
-CALIBRATION_CHUNKS = 2
+TRAINING_CHUNKS = 44
+CALIBRATION_CHUNKS = 4
 
 app = typer.Typer(add_completion=False, no_args_is_help=True)
 
@@ -33,6 +33,7 @@ class Scored(StrEnum):
     DEVELOPMENT = "development"
     TEST = "test"
     LASER = "laser"
+    SPECIES = "species"
 
 
 @app.command()
@@ -41,8 +42,9 @@ def train(out: Path = WEIGHTS_FILE, work: Path | None = None) -> None:
     cache = FeatureCache(_work_folder(work))
     renders, truth = _rendered(cache, "train", TRAINING_CHUNKS)
     labelled = [photo for photo in real_photos("train") if np.isfinite(photo.leaf_angle_deg)]
-    photos = list(cache.of_photos("labelled", labelled))
-    labels = torch.tensor([photo.leaf_angle_deg for photo in labelled])
+    unlabelled = [p for p in real_photos("train") if p.label == "doubtful" and p not in labelled]
+    photos = [*cache.of_photos("labelled", labelled), *cache.of_photos("unlabelled", unlabelled)]
+    labels = torch.tensor([photo.leaf_angle_deg for photo in labelled + unlabelled])
     recipe = Recipe()
     torch.manual_seed(recipe.seed)
     head = Head()
@@ -63,9 +65,9 @@ def score(sets: list[Scored], weights: Path = WEIGHTS_FILE, work: Path | None = 
     if not weights.is_file():
         raise UsageError(f"There is no file {weights}. Give the output of `train`.")
     report = Report(load_file(weights), _work_folder(work))
-    others = {"renders": report.renders, "tilted": report.tilted, "laser": report.laser}
     for name in sets:
-        show(others[name]() if name in others else report.photos(name))
+        split_of_photos = name in (Scored.DEVELOPMENT, Scored.TEST)
+        show(report.photos(name) if split_of_photos else getattr(report, name)())
 
 
 @torch.no_grad()

@@ -20,17 +20,17 @@ _NODES = torch.tensor(NODES_DEG, dtype=torch.float32)
 
 @dataclass(frozen=True)
 class Recipe:
-    steps: int = 500
-    renders: int = 32  # a step
-    photos: int = 4  # a step, each in two views
+    steps: int = 1900
+    renders: int = 48  # a step
+    photos: int = 3  # a step, each in two views
     patches: int = 96  # of each image; leaving the rest out is quicker and curbs overfitting
-    rate: float = 2e-3
+    rate: float = 3e-3
     decay: float = 0.1
-    dropout: float = 0.1  # of input channels
-    dense_weight: float = 1.0
-    pitch_weight: float = 0.3
-    label_weight: float = 0.1
-    consistency_weight: float = 1.0
+    dropout: float = 0.05  # of input channels
+    dense_weight: float = 3.0
+    pitch_weight: float = 1.0
+    label_weight: float = 0.4
+    consistency_weight: float = 0.7
     seed: int = 0
 
 

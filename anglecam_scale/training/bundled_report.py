@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from anglecam_scale.imaging import decode
+from anglecam_scale.imaging.resize import for_measuring
 from anglecam_scale.locations import data_dir
 from anglecam_scale.models.bundled import BundledNetwork
 from anglecam_scale.models.bundled_interval import TABLE_NAME, mean_angle_interval
@@ -77,10 +78,36 @@ class Report:
         scores["labels_gap_deg"] = bootstrap(_gap, labels[steep | flat], clear[1])
         yield f"Real photos, {steep.sum()} steep and {flat.sum()} flat", scores
 
+    def species(self) -> Iterator[Section]:
+        """Photos that training never saw, beside other plants of the species measured by hand."""
+        names = {
+            f"inat-photos/{row['filename']}": row["species"]
+            for row in _rows("inat-photos/photos.csv")
+        }
+        leaves = _rows("species-angles/chianucci.csv")
+        unseen = [
+            p for p in real_photos("development") + real_photos("test") if p.label == "usable"
+        ]
+        for name in sorted(set(names.values())):
+            measured = [
+                float(row["Angle_degree"])
+                for row in leaves
+                if f"{row['Genus']} {row['Species']}" == name
+            ]
+            photos = [photo for photo in unseen if names.get(photo.name) == name]
+            if measured and photos:
+                angles = mean_angle(
+                    self._predict(np.stack([for_measuring(p.pixels()) for p in photos]))
+                )
+                scores = {
+                    "predicted_deg": bootstrap(np.mean, angles),
+                    "measured_deg": bootstrap(np.mean, np.array(measured)),
+                }
+                yield f"{name}, {len(photos)} real photos and {len(measured)} leaves", scores
+
     def laser(self) -> Iterator[Section]:
         folder = data_dir() / "maranta-laser"
-        with (folder / "reference.csv").open(newline="") as file:
-            scans = [row for row in csv.DictReader(file) if row["tls_mean_angle"]]
+        scans = [row for row in _rows("maranta-laser/reference.csv") if row["tls_mean_angle"]]
         liad = self._predict(
             np.stack([decode.full((folder / row["filename"]).read_bytes()).pixels for row in scans])
         )
@@ -107,6 +134,11 @@ class Report:
         low, high = mean_angle_interval(liad, self.table)
         covered = (low <= true) & (true <= high)
         return {"covered": bootstrap(np.mean, covered), "width_deg": bootstrap(np.mean, high - low)}
+
+
+def _rows(name: str) -> list[dict[str, str]]:
+    with (data_dir() / name).open(newline="", encoding="utf-8", errors="replace") as file:
+        return list(csv.DictReader(file))
 
 
 def _gap(angles: Array, steep: Array) -> float:
