@@ -25,7 +25,7 @@ class Taps(nn.Module):
 
     def forward(self, photos: Tensor) -> Tensor:
         vit = self.backbone.vit
-        tokens = vit._pos_embed(vit.patch_embed(self.backbone.normalise(photos)))
+        tokens = self.backbone.embed(photos)
         tapped = []
         for depth, block in enumerate(vit.blocks[: TAPS[-1]], 1):
             tokens = block(tokens)
