@@ -38,7 +38,7 @@ def sweep(source, out, **options):
 
 
 def open_data(folder, photos):
-    """`photos` are (photo id, observation, taxon), perhaps with more of the observation's fields."""
+    """`photos` are (photo id, observation, taxon), perhaps with more fields."""
     usual = ("48|8|5", "research", "2024-06-01", "CC-BY")
     full = [(*photo, *usual[len(photo) - 3 :]) for photo in photos]
     tables = {

@@ -40,7 +40,7 @@ def from_model(examples: Sequence[Example], model: str, room: pools.Capacity) ->
     import ray.data
 
     from anglecam_scale.retraining import photo_data
-    from anglecam_scale.sweep.pipeline import _quiet_and_explained
+    from anglecam_scale.sweep.pipeline import quiet_and_explained
 
     identity = [model]
     if (folder := Path(model).expanduser()).is_dir():
@@ -50,7 +50,7 @@ def from_model(examples: Sequence[Example], model: str, room: pools.Capacity) ->
     files = [cache / f"{example.sha256}.npy" for example in examples]
     if new := [(x.photo, f) for x, f in zip(examples, files, strict=True) if not f.exists()]:
         pool = pools.plan(room, len(new)).measure
-        with _quiet_and_explained():
+        with quiet_and_explained():
             stage = photo_data.decoded([photo for photo, _ in new]).map_batches(
                 EstimateDepth,
                 fn_constructor_args=(model, pool.threads, bool(pool.gpus)),

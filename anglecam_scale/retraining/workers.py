@@ -27,7 +27,7 @@ _LEAN = {  # each saves a process or a wait
 
 def fit(plan: Plan, room: pools.Capacity, workers: int | None, embedded: bool) -> None:
     """By default a worker for each GPU, or else one with the CPUs of a node."""
-    from anglecam_scale.sweep.pipeline import _quiet_and_explained  # workers have no use for it
+    from anglecam_scale.sweep.pipeline import quiet_and_explained  # workers have no use for it
 
     workers = workers or room.gpus or 1
     if room.gpus and workers > room.gpus:
@@ -39,7 +39,7 @@ def fit(plan: Plan, room: pools.Capacity, workers: int | None, embedded: bool) -
     # A lone worker needs no process group, whose store would listen on every interface.
     kind = ray.train.torch.TorchTrainer if workers > 1 else DataParallelTrainer
     with (
-        _quiet_and_explained(),
+        quiet_and_explained(),
         tempfile.TemporaryDirectory() as scratch,
         mock.patch.dict(os.environ, _LEAN | dict(os.environ)),
         mock.patch.object(logging.getLogger("ray.train"), "handlers", [logging.NullHandler()]),

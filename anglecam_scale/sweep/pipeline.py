@@ -66,7 +66,7 @@ class Pipeline:
             )
             tickets = range(sum(shard.batches(plan.batch_photos) for shard in part))
             try:
-                with _quiet_and_explained(), _no_spare_nodes():
+                with quiet_and_explained(), _no_spare_nodes():
                     yield from self._through_losses(dispatcher, tickets, plan, paths)
             finally:
                 ray.kill(dispatcher)
@@ -174,7 +174,7 @@ def _no_spare_nodes() -> Iterator[None]:
 
 
 @contextmanager
-def _quiet_and_explained() -> Iterator[None]:
+def quiet_and_explained() -> Iterator[None]:
     """Ray's own account stays in its log files."""
     context = ray.data.DataContext.get_current().copy()
     context.enable_progress_bars = False

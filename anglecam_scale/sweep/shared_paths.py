@@ -70,7 +70,7 @@ def checking(stage: Any, witnesses: list[Path]) -> Any:
 def _nodes_without(path: Path) -> list[str]:
     here = ray.get_runtime_context().get_node_id()
     others = [node for node in ray.nodes() if node["Alive"] and node["NodeID"] != here]
-    exists = ray.remote(num_cpus=0)(lambda name: os.path.exists(name))  # noqa: PTH110
+    exists: Any = ray.remote(num_cpus=0)(lambda name: os.path.exists(name))  # noqa: PTH110
     places = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in others)
     seen = ray.get([exists.options(scheduling_strategy=at).remote(str(path)) for at in places])
     return [node["NodeManagerAddress"] for node, ok in zip(others, seen, strict=True) if not ok]

@@ -60,7 +60,8 @@ def _actors(stages: tuple[type, ...], in_state: str | None) -> list[str]:
 def _end(actor: str) -> None:
     # Ray Data keeps the handles, which ray.kill would need, and drops those of dead actors.
     with suppress(ValueError):
-        worker.global_worker.core_worker.kill_actor(ray.ActorID.from_hex(actor), True)
+        core = worker.global_worker.core_worker  # type: ignore[attr-defined]
+        core.kill_actor(ray.ActorID.from_hex(actor), True)
 
 
 def _lost_nodes() -> int:
