@@ -16,7 +16,6 @@ _LOOPBACK = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, Ray would upload the working directory
-    "RAY_gcs_rpc_server_reconnect_timeout_s": "10",  # how long workers outlive a killed sweep
     "RAY_enable_metrics_collection": "0",
     "RAY_prestart_worker_first_driver": "0",
 }
