@@ -3,8 +3,6 @@
 import codecs
 import csv
 import math
-import os
-import uuid
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,6 +15,7 @@ from anglecam_scale.errors import UsageError
 from anglecam_scale.labels import targets
 from anglecam_scale.models.liad import NODES_DEG, normalised
 from anglecam_scale.sources.tables import HEADER_WITHIN_LINES, header_key
+from anglecam_scale.storage.whole_file import replace_file
 
 _NO_VALUE = ("", "na", "nan")
 _SEPARATORS = ";\t|, "  # a comma beside one of the first three is a decimal mark
@@ -104,19 +103,6 @@ def keep_originals(photo: Path) -> None:
         copy, content = file.with_name(f"{file.name}.orig"), file.read_bytes()
         if content != ours.get(file) and not copy.exists():
             replace_file(copy, content)
-
-
-def replace_file(file: Path, content: bytes) -> None:
-    """Unlike a Store, it leaves no folder of its own among the user's photos."""
-    unfinished = file.with_name(f".{uuid.uuid4().hex}")
-    try:
-        with unfinished.open("xb") as stream:
-            stream.write(content)
-            stream.flush()
-            os.fsync(stream.fileno())
-        unfinished.replace(file)
-    finally:
-        unfinished.unlink(missing_ok=True)
 
 
 def _contents(photo: Path, leaves: Sequence[Leaf]) -> dict[Path, bytes]:

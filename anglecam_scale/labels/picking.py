@@ -15,12 +15,12 @@ from anglecam_scale.analysis.query import connect, explained_errors
 from anglecam_scale.errors import UsageError
 from anglecam_scale.imaging import decode
 from anglecam_scale.labels.designs import DESIGNS, audit_strata
-from anglecam_scale.labels.label_files import replace_file
 from anglecam_scale.labels.label_set import photos_under
 from anglecam_scale.labels.picks import FILE, Pick, Picks, Purpose, read_picks, write_picks
 from anglecam_scale.sources.tables import file_pattern
 from anglecam_scale.storage import output
 from anglecam_scale.storage.store import Store
+from anglecam_scale.storage.whole_file import replace_file
 from anglecam_scale.sweep.access import access_for
 from anglecam_scale.sweep.loader import Loader, Row
 from anglecam_scale.sweep.settings import load_settings

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from anglecam_scale.errors import UsageError
-from anglecam_scale.labels.label_files import replace_file
+from anglecam_scale.storage.whole_file import replace_file
 
 FILE = "picks.json"
 Purpose = Literal["calibration", "training", "audit"]

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from anglecam_scale.errors import UsageError
-from anglecam_scale.labels.label_files import replace_file
 from anglecam_scale.reasons import Rejection
+from anglecam_scale.storage.whole_file import replace_file
 
 USABLE = "usable"
 VERDICTS = (USABLE, *(reason.value for reason in Rejection))

@@ -8,6 +8,7 @@ from pathlib import Path
 from anglecam_scale.errors import AngleCamError, UnavailableError
 from anglecam_scale.locations import cache_dir
 from anglecam_scale.models import weight_cache
+from anglecam_scale.storage.whole_file import replace_file
 
 DINOV2_REPOSITORY = "timm/vit_small_patch14_dinov2.lvd142m"
 DINOV2_SHA256 = "04d27f3400d059fc0cfd7d17dd1909a75bf3ea8fb3eeb48b97cb99e57ee20081"
@@ -31,7 +32,7 @@ def dinov2_file() -> Path:
             f"{str(error).partition(chr(10))[0]}).\nRerun online, or save its model.safetensors "
             f"as {file}."
         ) from error
-    weight_cache.save(file, downloaded.read_bytes())
+    replace_file(file, downloaded.read_bytes())
     return file
 
 

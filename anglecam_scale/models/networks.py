@@ -12,6 +12,7 @@ from anglecam_scale.imaging.resize import MEASURE_PX, SCREEN_PX
 from anglecam_scale.locations import WEIGHTS
 from anglecam_scale.models import downloads, weight_cache
 from anglecam_scale.models.bundled_interval import TABLE_NAME, Values
+from anglecam_scale.storage.whole_file import replace_file
 
 if TYPE_CHECKING:
     from torch import nn
@@ -117,7 +118,7 @@ def _ours(name: str, layout: Literal["screen", "bundled"], file: Path) -> Networ
     downloads.dinov2_file()
     network = Network(name, layout, weight_cache.sha256(file))
     if not (cached := weight_cache.path(network.sha256)).exists():
-        weight_cache.save(cached, file.read_bytes())
+        replace_file(cached, file.read_bytes())
     return network
 
 
@@ -129,5 +130,5 @@ def _checkpoint(name: str, file: Path) -> Network:
 
         from anglecam_scale.models.published import read_checkpoint
 
-        weight_cache.save(cached, save(read_checkpoint(file)))
+        replace_file(cached, save(read_checkpoint(file)))
     return network

@@ -18,9 +18,9 @@ import platformdirs
 
 from anglecam_scale.errors import UsageError
 from anglecam_scale.locations import cache_dir
-from anglecam_scale.models import weight_cache
 from anglecam_scale.storage.lease import sole_writer
 from anglecam_scale.storage.store import Store
+from anglecam_scale.storage.whole_file import replace_file
 
 FORMAT_VERSION = 1
 INDEX = "model.json"
@@ -92,7 +92,7 @@ class Registry:
             content = self.store.read(stored) if self.store.exists(stored) else b""
             if hashlib.sha256(content).hexdigest() != version.sha256:
                 raise UsageError(f"{self.store.url}/{stored} is missing or damaged. Restore it.")
-            weight_cache.save(copy, content)
+            replace_file(copy, content)
         return copy
 
     def add(self, name: str, model: str) -> Version:

@@ -1,8 +1,6 @@
 """Weight files, kept under their SHA-256 so that every node can tell whether it has them."""
 
 import hashlib
-import os
-import uuid
 from pathlib import Path
 
 from anglecam_scale.locations import cache_dir
@@ -15,16 +13,3 @@ def sha256(file: Path) -> str:
 
 def path(digest: str) -> Path:
     return cache_dir("weights") / f"{digest}.safetensors"
-
-
-def save(file: Path, data: bytes) -> None:
-    """Whole or not at all, also when several processes save it at once."""
-    partial = file.with_name(f"{uuid.uuid4().hex}.part")
-    try:
-        with partial.open("wb") as opened:
-            opened.write(data)
-            opened.flush()
-            os.fsync(opened.fileno())
-        partial.replace(file)
-    finally:
-        partial.unlink(missing_ok=True)

@@ -12,7 +12,8 @@ from torch import Tensor, nn
 
 from anglecam_scale.imaging.resize import Pixels
 from anglecam_scale.locations import cache_dir
-from anglecam_scale.models import backbone, weight_cache
+from anglecam_scale.models import backbone
+from anglecam_scale.storage.whole_file import replace_file
 
 
 class Activations:
@@ -35,7 +36,7 @@ class Activations:
         if new:
             for file, values in zip(new, self.compute([*new.values()]).half().cpu(), strict=True):
                 np.save(content := io.BytesIO(), values.numpy())
-                weight_cache.save(file, content.getvalue())
+                replace_file(file, content.getvalue())
         return files
 
     def load(self, files: Sequence[Path]) -> Tensor:

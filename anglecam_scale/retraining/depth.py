@@ -15,6 +15,7 @@ from anglecam_scale.locations import cache_dir
 from anglecam_scale.models import weight_cache
 from anglecam_scale.retraining.examples import Example, Values, in_threads
 from anglecam_scale.retraining.views import LAMP_RANGE_M
+from anglecam_scale.storage.whole_file import replace_file
 from anglecam_scale.sweep import pools
 
 FILES = "files"
@@ -62,7 +63,7 @@ def from_model(examples: Sequence[Example], model: str, room: pools.Capacity) ->
             for result in stage.iter_rows():
                 photo, file = new[result["row"]]
                 np.save(content := io.BytesIO(), _checked(np.array(result["depth_m"]), photo))
-                weight_cache.save(file, content.getvalue())
+                replace_file(file, content.getvalue())
     return [np.load(file) for file in files]
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from anglecam_scale.errors import UsageError
-from anglecam_scale.labels.label_files import replace_file
 from anglecam_scale.labels.label_set import read_labels
 from anglecam_scale.models import networks
 from anglecam_scale.models.networks import PUBLISHED
@@ -14,6 +13,7 @@ from anglecam_scale.retraining.fitting import Hardware, Say, Trained
 from anglecam_scale.storage.filesystems import local_path
 from anglecam_scale.storage.lease import sole_writer
 from anglecam_scale.storage.store import Store
+from anglecam_scale.storage.whole_file import replace_file
 
 
 def train(

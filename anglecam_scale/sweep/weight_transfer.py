@@ -6,6 +6,7 @@ import ray
 from filelock import FileLock
 
 from anglecam_scale.models import weight_cache
+from anglecam_scale.storage.whole_file import replace_file
 
 Parcels = dict[str, "ray.ObjectRef[bytes]"]  # a digest, and a reference to the file's bytes
 
@@ -19,4 +20,4 @@ def receive(parcels: Parcels) -> None:
         file = weight_cache.path(digest)
         with FileLock(f"{file}.lock"):
             if not file.exists():
-                weight_cache.save(file, ray.get(reference))
+                replace_file(file, ray.get(reference))

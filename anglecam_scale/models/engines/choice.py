@@ -10,9 +10,9 @@ from typing import Literal
 from filelock import FileLock
 
 from anglecam_scale.locations import PACKAGE, cache_dir
-from anglecam_scale.models import weight_cache
 from anglecam_scale.models.engines import Engine, drift
 from anglecam_scale.models.networks import Network
+from anglecam_scale.storage.whole_file import replace_file
 
 Runtime = Literal["cuda", "openvino", "torch"]
 
@@ -74,7 +74,7 @@ def _choose(
         if drifts[precision].acceptable:
             break
     record = {"precision": precision, "drift": {name: asdict(d) for name, d in drifts.items()}}
-    weight_cache.save(choice, json.dumps(record, indent=2).encode())
+    replace_file(choice, json.dumps(record, indent=2).encode())
     return engine
 
 

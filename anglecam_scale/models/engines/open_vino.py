@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from anglecam_scale.imaging.resize import Pixels
-from anglecam_scale.models import weight_cache
 from anglecam_scale.models.engines import Outputs
 from anglecam_scale.models.networks import Network
+from anglecam_scale.storage.whole_file import replace_file
 
 # Importing OpenVINO reports to Intel's analytics, unless this import of its own fails.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
@@ -39,7 +39,7 @@ def convert(network: Network, precision: str, file: Path) -> None:
             input=[(shape, openvino.Type.u8)],
         )
     compiled = openvino.Core().compile_model(converted, "CPU", _settings(precision, threads=1))
-    weight_cache.save(file, compiled.export_model().getvalue())
+    replace_file(file, compiled.export_model().getvalue())
 
 
 def _settings(precision: str, threads: int) -> dict[str, Any]:
