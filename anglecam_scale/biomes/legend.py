@@ -1,0 +1,41 @@
+"""A table that names a map's values."""
+
+import tempfile
+from pathlib import Path
+
+from anglecam_scale.errors import UsageError
+from anglecam_scale.sources import database
+from anglecam_scale.sources.selection import Selection
+from anglecam_scale.sources.source import Request
+from anglecam_scale.sources.tables import Table, read_header
+
+VALUE_COLUMNS = ("value", "pixel", "code", "gridcode", "id", "class")
+NAME_COLUMNS = ("biome", "biome_name", "name", "label", "class_name")
+
+
+def read_legend(path: Path, name_column: str | None) -> dict[int, str]:
+    if not path.is_file():
+        raise UsageError(f"There is no legend {path}. Give a CSV with the columns value and name.")
+    name_columns = (name_column,) if name_column else NAME_COLUMNS
+    header = read_header(path, str(path), (*VALUE_COLUMNS, *name_columns))
+    with tempfile.TemporaryDirectory() as scratch, database.connect(Path(scratch)) as db:
+        table = Table(
+            path, str(path), header, Request(Selection.model_validate({}), db, Path(scratch))
+        )
+        value, name = table.column(*VALUE_COLUMNS), table.column(*name_columns)
+        if not value or not name:
+            raise UsageError(
+                f"{path} needs the columns value and {name_column or 'name'}, "
+                f"and has {', '.join(map(repr, header.names[:20]))}. Rename them."
+            )
+        number, text = f"replace({table.label(value)}, '−', '-')", table.text(name)
+        is_whole = rf"coalesce(regexp_full_match({number}, '[+-]?\d{{1,18}}'), false)"
+        table.leave_out(f"{number} IS NULL AND {text} IS NULL", "that are empty")
+        db.execute(f"UPDATE {table.name} SET {value} = coalesce({value}::VARCHAR, '')")
+        table.refuse(value, f"NOT {is_whole}", "Give one whole number a row.")
+        pairs = db.sql(f"SELECT {number}::BIGINT, {text} FROM {table.name} ORDER BY ALL").fetchall()
+    legend: dict[int, str] = {}
+    for code, biome in pairs:
+        if biome and legend.setdefault(code, biome) != biome:
+            raise UsageError(f"{path} names {code} both {legend[code]!r} and {biome!r}. Keep one.")
+    return legend
