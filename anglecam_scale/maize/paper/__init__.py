@@ -1,0 +1,1 @@
+"""The pipeline of arXiv 2408.00749: Mask R-CNN, then LETR. See docs/models/maize-paper.md."""
