@@ -1,0 +1,182 @@
+"""A model's error on an output's own photos, from a labelled random sample of them."""
+
+import os
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from anglecam_scale.analysis.query import connect, explained_errors
+from anglecam_scale.errors import UsageError
+from anglecam_scale.labels import picks as picks_file
+from anglecam_scale.labels.label_files import read_liads
+from anglecam_scale.labels.picks import Picks
+from anglecam_scale.labels.screen_labels import USABLE, read_verdict
+from anglecam_scale.models.liad import mean_angle
+from anglecam_scale.storage import audit_file, output, views_file
+from anglecam_scale.storage.store import Store
+
+LEAST_PHOTOS = 10
+_LEAST_SD_DEG = 0.1
+
+Floats = NDArray[np.float64]
+
+
+def audit(folder: str | os.PathLike[str], labels: str | os.PathLike[str]) -> audit_file.Fit:
+    """Stores the fit in the output, in place of an earlier one, and returns it as `audit_fit`."""
+    store, place = Store(os.fspath(folder)), Path(labels).expanduser()
+    picks = _audit_picks(place, store)
+    judged = _judged(place, picks)
+    photos = [photo for photo in judged if photo["labelled_deg"] is not None]
+    if len(photos) < LEAST_PHOTOS:
+        raise UsageError(
+            f"{place} has {len(photos)} usable photos with labels, and an audit needs "
+            f"{LEAST_PHOTOS}.\nLabel more with `anglecam-scale label {place}`."
+        )
+    _add_weights(judged, picks)
+    _add_predictions(photos, store)
+    columns = ("labelled_deg", "predicted_deg", "weight", "stratum")
+    fit = {
+        "model": picks.model,
+        "n_photos": len(photos),
+        "n_unusable": len(judged) - len(photos),
+        "n_picked": len(picks.photos),
+        "n_population": sum(stratum.photos for stratum in picks.strata.values()),
+        **fitted(*(np.array([photo[name] for photo in photos]) for name in columns)),
+    }
+    audit_file.write(store, fit, photos)
+    views_file.write(store)
+    return fit
+
+
+def fitted(
+    labelled: Floats, predicted: Floats, weights: Floats, strata: NDArray[np.str_]
+) -> audit_file.Fit:
+    """Prediction is regressed on label, and the views solve that line for the label.
+
+    The other way round suits one photo, but would shrink differences between groups, whose means
+    have lost the noise. Errors come from a jackknife within strata.
+    """
+    if min(np.std(np.sort(angles)[1:-1]) for angles in (labelled, predicted)) < _LEAST_SD_DEG:
+        raise UsageError(
+            "The audit's labels, or its predictions, are nearly all one angle, which gives no "
+            "slope.\nCheck the labels, or label more photos."
+        )
+    x, y = labelled, predicted
+    terms = weights[:, None] * np.c_[np.ones_like(x), x, y, x * x, x * y]
+    totals = terms.sum(axis=0)
+    line, parts, sizes = _line(totals), [], []
+    for rows in (terms[strata == name] for name in np.unique(strata)):
+        n, own = len(rows), rows.sum(axis=0)
+        steps = _line(totals - own + (own - rows) * n / (n - 1)) - line
+        parts.append(steps.T @ steps * (n - 1) / n)
+        sizes.append(n)
+    covariance = np.sum(parts, axis=0)
+    # Satterthwaite's, for the slope or the bias, whichever rests on fewer photos.
+    shares = np.array([np.diag(part)[1:] for part in parts]) + 1e-30
+    df = (shares.sum(axis=0) ** 2 / (shares.T**2 / (np.array(sizes) - 1)).sum(axis=1)).min()
+    intercept, slope, bias = line
+    _, slope_margin, bias_margin = stats.t.ppf(0.975, df) * np.sqrt(np.diag(covariance))
+    spread = np.cov(x, y, aweights=weights, ddof=0)
+    numbers = {
+        "bias_deg": bias,
+        "bias_low_deg": bias - bias_margin,
+        "bias_high_deg": bias + bias_margin,
+        "slope": slope,
+        "slope_low": slope - slope_margin,
+        "slope_high": slope + slope_margin,
+        "intercept_deg": intercept,
+        "rmse_deg": np.sqrt(np.average((y - x) ** 2, weights=weights)),
+        "constant_rmse_deg": np.sqrt(spread[0, 0]),
+        "r2": spread[0, 1] ** 2 / (spread[0, 0] * spread[1, 1]),
+        "intercept_variance": covariance[0, 0],
+        "slope_variance": covariance[1, 1],
+        "covariance": covariance[0, 1],
+        "df": df,
+    }
+    # The views' t quantile is approximate, so a slope that only just clears zero will not do.
+    corrects = bool(slope > 1.001 * slope_margin)
+    return {name: float(value) for name, value in numbers.items()} | {"corrects": corrects}
+
+
+def _line(totals: Floats) -> Floats:
+    """Intercept, slope and bias, from the weighted sums of 1, x, y, x² and xy on the last axis."""
+    _, x, y, xx, xy = totals.T / totals.T[0]
+    slope = (xy - x * y) / (xx - x * x)
+    return np.stack([y - slope * x, slope, y - x], axis=-1)
+
+
+def _audit_picks(place: Path, store: Store) -> Picks:
+    model, picks = output.read_record(store).get("model"), picks_file.read_picks(place)
+    way_out = f"Pick one with `anglecam-scale label {store.url} --purpose audit`."
+    if picks is None:
+        raise UsageError(f"{place} is not an audit: it has no {picks_file.FILE}.\n{way_out}")
+    if picks.purpose != "audit":
+        raise UsageError(f"{place} was picked for {picks.purpose}, not at random.\n{way_out}")
+    if picks.model != model:
+        raise UsageError(
+            f"{place} audits {picks.model}, but {store.url} was measured with "
+            f"{model or 'no leaf angle model'}.\n{way_out}"
+        )
+    if any(pick.stratum not in picks.strata for pick in picks.photos):
+        raise UsageError(f"{place / picks_file.FILE} has a photo in no stratum. Restore it.")
+    return picks
+
+
+def _judged(place: Path, picks: Picks) -> list[dict[str, Any]]:
+    """The photos that have a label, and those marked as unusable, whose label is None."""
+    judged = []
+    for pick in picks.photos:
+        if not pick.filename:
+            continue
+        if read_verdict(photo := place / pick.filename) not in (None, USABLE):
+            angle = None
+        elif (liads := read_liads(photo)) is not None:
+            angle = float(mean_angle(liads[0]))
+        else:
+            continue
+        judged.append({"photo_id": pick.photo_id, "stratum": pick.stratum, "labelled_deg": angle})
+    return judged
+
+
+def _add_weights(judged: list[dict[str, Any]], picks: Picks) -> None:
+    """From the photos that were judged, so that an unfinished audit stands for the whole output.
+
+    A band with fewer than two labels has no variance of its own, and is joined to the next.
+    """
+    labels = Counter(photo["stratum"] for photo in judged if photo["labelled_deg"] is not None)
+    runs: list[list[str]] = [[]]
+    for band in sorted(picks.strata):
+        runs[-1].append(band)
+        if sum(labels[name] for name in runs[-1]) >= 2:
+            runs.append([])
+    runs[-2:] = [runs[-2] + runs[-1]]
+    for run in runs:
+        members = [photo for photo in judged if photo["stratum"] in run]
+        counts = Counter(photo["stratum"] for photo in members)
+        sizes = {band: picks.strata[band].photos for band in run}
+        unseen = sum(size for band, size in sizes.items() if not counts[band])
+        for photo in members:
+            band = photo["stratum"]
+            photo["weight"] = sizes[band] / counts[band] + unseen / len(members)
+            photo["stratum"] = " ".join(run)
+
+
+def _add_predictions(photos: list[dict[str, Any]], store: Store) -> None:
+    with connect(store.url) as db, explained_errors():
+        found = db.execute(
+            """SELECT photo_id, mean_angle_deg FROM photo_rows
+            WHERE status = 'measured' AND photo_id IN (SELECT unnest(?))""",
+            [[photo["photo_id"] for photo in photos]],
+        )
+        predicted = dict(found.fetchall())
+    for photo in photos:
+        if photo["photo_id"] not in predicted:
+            raise UsageError(
+                f"{store.url} has no measurement of the audit's photo {photo['photo_id']}.\n"
+                "Give the output that the audit was picked from."
+            )
+        photo["predicted_deg"] = predicted[photo["photo_id"]]

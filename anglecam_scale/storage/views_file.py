@@ -1,0 +1,77 @@
+"""DIR/views.sql: every view and macro in one script, for a DuckDB client with none of our code."""
+
+from typing import Any
+
+from anglecam_scale.locations import SCHEMAS
+from anglecam_scale.sources.database import identifier, literal
+from anglecam_scale.storage import audit_file, output
+from anglecam_scale.storage.store import Store
+
+FILE = "views.sql"
+_SIGNATURE = "-- Written by anglecam-scale, which replaces this file. Remove this line to keep it."
+_USAGE = """
+-- In DuckDB 2.0 or later, in this folder:  .read views.sql
+-- From anywhere else, first:               SET VARIABLE folder = 'DIR or s3://bucket/DIR';"""
+_MAIZE = "maize"
+# The RMSE on real photos, from docs/models/. Zenodo alone knows the published model's hash.
+_CARDED_ERRORS = {
+    "anglecam-v2@": (9.3, "published", "RMSE on its authors' 899 validation photos"),
+    "bundled@9ac9a5f851b7": (6.9, "model card", "RMSE against 17 laser scans of one plant"),
+}
+
+
+def write(store: Store) -> bool:
+    """False if the user has a file of that name, which is left alone."""
+    content = script(store).encode()
+    earlier = store.read(FILE) if store.exists(FILE) else _SIGNATURE.encode()
+    is_ours = earlier.startswith(_SIGNATURE.encode())
+    if is_ours and earlier != content:
+        store.write(FILE, content)
+    return is_ours
+
+
+def script(store: Store, movable: bool = True) -> str:
+    """If `movable`, it finds the output through the variable `folder`, and not by its URL."""
+    record = output.read_record(store)
+    folder = "coalesce(getvariable('folder'), '.')" if movable else literal(store.url)
+    has_maize = store.exists(f"{_MAIZE}/columns.parquet")
+    parts = [_SIGNATURE + _USAGE]
+    if has_maize and not store.exists(output.COLUMNS_FILE):
+        parts.append(_schema("photos").replace("CREATE TABLE", "CREATE OR REPLACE TABLE"))
+    else:
+        parts.append(_rows("photo_rows", folder, output.PHOTOS, record))
+    parts += [_schema("views"), _schema("liad"), *_model_error(store, record.get("model") or "")]
+    if has_maize:
+        parts += [_rows("maize_rows", folder, _MAIZE, record.get(_MAIZE)), _schema("maize_views")]
+    return "\n\n".join(parts) + "\n"
+
+
+def _schema(name: str) -> str:
+    return (SCHEMAS / f"{name}.sql").read_text(encoding="utf-8").strip()
+
+
+def _rows(view: str, folder: str, table: str, record: dict[str, Any] | None) -> str:
+    # Matching columns by name reads every footer. Only users' own columns can differ, and only
+    # while a run is adding one.
+    by_name = bool(record and record.get("has_own_columns"))
+    # DuckDB takes every path as a glob, and this one may be known only to the client.
+    return rf"""CREATE OR REPLACE VIEW {view} AS FROM read_parquet(
+    regexp_replace(rtrim({folder}, '/'), '[*?\[]', '[\0]', 'g') || '/{table}/*.parquet',
+    union_by_name = {str(by_name).lower()}, hive_partitioning = false
+);"""
+
+
+def _model_error(store: Store, model: str) -> list[str]:
+    """An audit says nothing of another model than the one that it was made for."""
+    if (fit := audit_file.read_fit(store)) and fit["model"] == model:
+        cells = ",\n    ".join(f"{literal(v)} AS {identifier(name)}" for name, v in fit.items())
+        detail = f"RMSE on {fit['n_photos']} labelled photos of this output"
+        return [
+            f"INSERT INTO audit_fit BY NAME SELECT\n    {cells};",
+            _error_row(fit["rmse_deg"], "audit", detail),
+        ]
+    return [_error_row(*error) for name, error in _CARDED_ERRORS.items() if model.startswith(name)]
+
+
+def _error_row(*cells: object) -> str:
+    return f"INSERT INTO model_error VALUES ({', '.join(map(literal, cells))});"
