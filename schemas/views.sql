@@ -98,12 +98,16 @@ SELECT lower(unnest(regexp_extract_all(names, '\w+'))) AS taxon, flag FROM (VALU
     Tortula Trentepohlia Ulota Ulva')
 ) lists(flag, names);
 
-CREATE OR REPLACE MACRO taxon_flag(family_name, genus_name, species_name) AS coalesce(
-    (SELECT min(flag) FROM flagged_taxa WHERE taxon = lower(family_name)),
-    (SELECT min(flag) FROM flagged_taxa
-        WHERE taxon = lower(coalesce(genus_name,
-            split_part(ltrim(species_name, chr(215) || ' '), ' ', 1))))  -- a hybrid's sign may lead
-);
+-- The sign of a hybrid, chr(215), may lead a species' name.
+CREATE OR REPLACE MACRO _genus(genus, species) AS
+lower(coalesce(genus, split_part(ltrim(species, chr(215) || ' '), ' ', 1)));
+
+-- Joins, because a correlated subquery would keep filters from reaching the files.
+CREATE OR REPLACE MACRO _flagged(_source) AS TABLE
+SELECT given.*, coalesce(families.flag, genera.flag) AS _flag
+FROM query_table(_source) given
+LEFT JOIN flagged_taxa families ON families.taxon = lower(given.family)
+LEFT JOIN flagged_taxa genera ON genera.taxon = _genus(given.genus, given.species);
 
 ------------------------------------------------------------------------------------------------
 -- Photos and observations
@@ -112,10 +116,13 @@ CREATE OR REPLACE VIEW photos WITH (DEFER_BINDING) AS
 SELECT * FROM photo_rows WHERE NOT dropped;
 
 -- The photos that are pooled across species. `SET VARIABLE include_flagged = true` admits all.
+-- Not by `_flagged`: the planner takes the photos for few, and would hold them all in memory.
 CREATE OR REPLACE VIEW poolable_photos WITH (DEFER_BINDING) AS
 SELECT * FROM photos
-WHERE coalesce(getvariable('include_flagged')::BOOLEAN, false)
-    OR taxon_flag(family, genus, species) IS NULL;
+WHERE getvariable('include_flagged')::BOOLEAN OR (
+    lower(family) IN (SELECT taxon FROM flagged_taxa)
+    OR _genus(genus, species) IN (SELECT taxon FROM flagged_taxa)
+) IS NOT true;
 
 CREATE OR REPLACE VIEW funnel WITH (DEFER_BINDING) AS
 SELECT status, reason, count(*) AS n_photos
@@ -135,7 +142,7 @@ CASE WHEN len(liads) = 1 THEN liads[1]::FLOAT[] WHEN len(liads) > 1 THEN
 END;
 
 CREATE OR REPLACE VIEW observations WITH (DEFER_BINDING) AS
-SELECT *, taxon_flag(family, genus, species) AS taxon_flag FROM (
+WITH observed AS (
     SELECT
         min(coalesce(observation_id, photo_id)) AS observation_id,
         species,
@@ -156,7 +163,8 @@ SELECT *, taxon_flag(family, genus, species) AS taxon_flag FROM (
     WHERE status = 'measured'
     GROUP BY species, season, biome, biome_scheme,
         _observation(photos.observation_id, photo_id, species, season, biome)
-);
+)
+SELECT * EXCLUDE (_flag, liad), _flag AS taxon_flag, liad FROM _flagged('observed');
 
 -- A cell is one observer's observations of one species in one group: their number `n`, their
 -- `mean`, and their sum of `squares` about it. An observation with no observer has a cell of its
@@ -315,12 +323,11 @@ shared AS (
         spread.estimate - balanced AS shift, (1 - sum_2) ** 2 / (sum_2 - sum_3) AS df,
         CASE WHEN len(sizes) > 1 THEN sqrt(scatter / (1 - sum_2)) / weight END AS se
     FROM spread
-)
+), published AS (FROM _published('estimated'))
 SELECT
-    * EXCLUDE (genus, family, liad),
-    CASE WHEN species IS NOT NULL THEN taxon_flag(family, genus, species) END AS taxon_flag,
-    liad
-FROM _published('estimated');
+    * EXCLUDE (genus, family, _flag, liad),
+    CASE WHEN species IS NOT NULL THEN _flag END AS taxon_flag, liad
+FROM _flagged('published');
 
 -- For example: FROM species_means({year: year(observed_on)}, keep := latitude > 0)
 CREATE OR REPLACE MACRO species_means(groups, keep := true) AS TABLE
