@@ -16,6 +16,9 @@ class Rejection(StrEnum):
     MIXED = "mixed"
 
 
+NO_COLLAR = "no_collar"  # the maize actor's one rejection
+
+
 class Failure(StrEnum):
     EMPTY = "empty"
     TRUNCATED = "truncated"
@@ -23,6 +26,7 @@ class Failure(StrEnum):
     TOO_LARGE = "too_large"
     TOO_SMALL = "too_small"
     DECODER_CRASHED = "decoder_crashed"
+    MODEL_ERROR = "model_error"
     NOT_FOUND = "not_found"
     FORBIDDEN = "forbidden"
     BAD_URL = "bad_url"

@@ -24,13 +24,14 @@ class PlantedPipeline:
     def results(self, store, catalogue, work, retried):
         dispatcher = Dispatcher(store, catalogue, work, retried, 64, 1)
         dispatcher.start()
+        columns = records.MAIZE_RESULT if work[0].file.startswith("maize/") else records.RESULT
         for ticket in range(pipeline.MAX_TICKETS):
             if (taken := dispatcher.take(ticket)) is None:
                 return
             errands = taken[0].errands.to_pylist()
             self.seen += [errand["photo_id"] for errand in errands]
             rows = [errand | self.result(errand["photo_id"]) for errand in errands]
-            yield dispatcher.finish(ticket), pa.Table.from_pylist(rows, records.RESULT)
+            yield dispatcher.finish(ticket), pa.Table.from_pylist(rows, columns)
 
     def drain(self):
         seen, self.seen = sorted(self.seen), []

@@ -13,7 +13,7 @@ from anglecam_scale.storage.filesystems import local_path
 from anglecam_scale.sweep.settings import load_settings
 
 
-def main(default_source: str | None = None) -> None:
+def main(default_source: str | None = None, actor: str | None = None) -> None:
     """Takes the arguments of `sweep`, and a TOML file as a bare word."""
 
     def complete(options: dict[str, Any]) -> None:
@@ -23,6 +23,7 @@ def main(default_source: str | None = None) -> None:
         if len(configs) > 1:
             raise UsageError(f"Give one settings file, not {' and '.join(configs)}.")
         options["source"] = [word for word in words if word not in configs] or None
+        options["actor"] = options["actor"] or actor
         settings = load_settings(configs[0] if configs else None, options)
         options["config"] = configs[0] if configs else None
         options["source"] = settings.source or default_source

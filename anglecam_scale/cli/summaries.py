@@ -17,12 +17,17 @@ if TYPE_CHECKING:
     from anglecam_scale.sweep.run import Summary
 
 _GROUPS_SHOWN = 40
+_TABLES_AND_VIEWS = {
+    "liad": ("photos", "by_species_biome_season"),
+    "maize": ("maize", "maize_plots"),
+}
 
 
 def status_text(status: "Status") -> str:
     rate = status.photos_per_second
     speed = [f"Rate: {rate:,.1f} photos a second in the last run"] if rate else []
-    return "\n".join([*_counts(status), *speed, _rerun(status)])
+    text = "\n".join([*_counts(status), *speed, _rerun(status)])
+    return f"{text}\n\n{status_text(status.maize)}" if status.maize else text
 
 
 def summary_text(summary: "Summary") -> str:
@@ -42,9 +47,8 @@ def summary_text(summary: "Summary") -> str:
         lines.append("Most photos failed. Once the cause is fixed, rerun with --retry-failed.")
     if status.left:
         lines.append(_rerun(status))
-    sql = "FROM by_species_biome_season"
-    if not status.measured:
-        sql = "SELECT photo_id, reason, detail FROM photos"
+    table, view = _TABLES_AND_VIEWS[status.actor]
+    sql = f"FROM {view}" if status.measured else f"SELECT photo_id, reason, detail FROM {table}"
     return "\n".join([*lines, f'Try: anglecam-scale query {shlex.quote(status.folder)} "{sql}"'])
 
 
@@ -56,22 +60,25 @@ def estimate_text(estimate: "Estimate") -> str:
         f"Bytes: about {decimal(estimate.bytes)}",
         f"Estimated time: {_duration(estimate.seconds)}, "
         f"if this machine does {estimate.photos_per_second:,.0f} photos a second",
-        f"Expected usable photos: {estimate.photos * estimate.pass_rate:,.0f}, "
-        f"if {estimate.pass_rate:.0%} pass the screen",
-        *_notes(estimate.listings, estimate.warnings),
     ]
+    if is_screened := estimate.actor == "liad":
+        lines.append(
+            f"Expected usable photos: {estimate.photos * estimate.pass_rate:,.0f}, "
+            f"if {estimate.pass_rate:.0%} pass the screen"
+        )
+    lines += _notes(estimate.listings, estimate.warnings)
     lines += [
         f"{listing.source} cannot apply the filter for: {'; '.join(listing.unapplied)}"
         for listing in estimate.listings
         if listing.unapplied
     ]
-    if estimate.groups:
+    if is_screened and estimate.groups:
         rows = [tuple(vars(group).values()) for group in estimate.groups[:_GROUPS_SHOWN]]
         lines += [
             "",
             plain_table(["species", "biome (Köppen-Geiger)", "season", "photos", "usable"], rows),
         ]
-    if (more := len(estimate.groups) - _GROUPS_SHOWN) > 0:
+    if is_screened and (more := len(estimate.groups) - _GROUPS_SHOWN) > 0:
         lines.append(f"and {more:,} smaller groups")
     return "\n".join(lines)
 
@@ -91,7 +98,8 @@ def tilt_text(curve: list["TiltError"]) -> str:
 
 
 def _counts(status: "Status") -> Iterator[str]:
-    yield f"{status.photos:,} photos in {status.folder}"
+    kind = "maize photos" if status.actor == "maize" else "photos"
+    yield f"{status.photos:,} {kind} in {status.folder}"
     yield f"  measured {status.measured:>9,}"
     for name, reasons in (("rejected", status.rejections), ("failed", status.failures)):
         listed = ", ".join(f"{reason} {count:,}" for reason, count in reasons.items())

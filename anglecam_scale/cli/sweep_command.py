@@ -34,6 +34,9 @@ def sweep(
     retry_failed: Annotated[
         _Flag, _option(_RUN, "Retry lasting failures too.", "--retry-failed")
     ] = None,
+    layout: Annotated[
+        _Text, _option(_RUN, "For maize: each plot's genotype and replicate.", metavar="CSV")
+    ] = None,
     cpus: Annotated[_Number, _option(_RUN, "Use at most this many.", metavar="N")] = None,
     gpus: Annotated[_Number, _option(_RUN, "Use at most this many.", metavar="N")] = None,
     taxon: Annotated[
@@ -71,10 +74,16 @@ def sweep(
     include_leafless: Annotated[
         _Flag, _option(_SELECT, "Plants marked dead or leafless too.", "--include-leafless")
     ] = None,
-    actor: Annotated[_Text, _option(_METHOD, "What to measure.", metavar="liad")] = None,
+    actor: Annotated[
+        _Text, _option(_METHOD, "Canopies (default), or collars of maize.", metavar="liad|maize")
+    ] = None,
     model: Annotated[
         _Text,
-        _option(_METHOD, "anglecam-v2 (default), bundled or a checkpoint.", metavar="NAME|PATH"),
+        _option(
+            _METHOD,
+            "anglecam-v2 (default), bundled or a checkpoint. For maize, a result of train.",
+            metavar="NAME|PATH",
+        ),
     ] = None,
     screen: Annotated[_Text, _option(_METHOD, "A retrained screen.", metavar="PATH")] = None,
     keep_all: Annotated[

@@ -121,3 +121,9 @@ def _to_8_bits(image: Image.Image) -> Image.Image:
     # Sensors store 8 to 16 bits in these files, and floats may run from 0 to 1.
     white = next((top for top in (1, 255, 4095, 65535) if values.max() <= top), values.max())
     return Image.fromarray(np.rint(values.clip(0) * (255 / white)).astype(np.uint8))
+
+
+def whole(data: bytes) -> Decoded:
+    """The maize actor's input: `upright`, with what EXIF says."""
+    with _opened(data) as image:
+        return Decoded(_upright(image), max(image.size), exif.capture(image))

@@ -1,6 +1,7 @@
 """The layout of a sweep's folder, and its record of how it was made."""
 
 import json
+from dataclasses import dataclass
 from typing import Any
 
 from anglecam_scale.errors import UsageError
@@ -8,18 +9,52 @@ from anglecam_scale.storage.store import Store
 
 FORMAT_VERSION = 1
 RECORD = "sweep.json"
-CATALOGUE = "catalogue.parquet"
-PHOTOS = "photos"
-# It has no rows, and lets any reader open the table before the first shard lands.
-COLUMNS_FILE = f"{PHOTOS}/columns.parquet"
 
 
-def shard_file(shard: int) -> str:
-    return f"{PHOTOS}/shard-{shard:06d}.parquet"
+@dataclass(frozen=True)
+class Part:
+    """One actor's share of the folder. No actor writes to another's."""
+
+    actor: str
+    folder: str
+    catalogue: str
+
+    @property
+    def columns_file(self) -> str:
+        """It has no rows, and lets any reader open the table before the first shard lands."""
+        return f"{self.folder}/columns.parquet"
+
+    def shard_file(self, shard: int) -> str:
+        return f"{self.folder}/shard-{shard:06d}.parquet"
+
+    def files(self, store: Store) -> list[str]:
+        return [name for name in store.list(self.folder) if name.endswith(".parquet")]
+
+    def record_in(self, whole: dict[str, Any]) -> dict[str, Any] | None:
+        """None if this actor has not run here. The leaf-angle actor's keys are at the top."""
+        own = whole if self == LIAD else whole.get(self.actor, {})
+        return own if "identity" in own else None
+
+    def write_record(self, store: Store, own: dict[str, Any]) -> None:
+        whole = read_record(store) if store.exists(RECORD) else {}
+        write_record(store, whole | (own if self == LIAD else {self.actor: own}))
 
 
-def photo_files(store: Store) -> list[str]:
-    return [name for name in store.list(PHOTOS) if name.endswith(".parquet")]
+LIAD = Part("liad", "photos", "catalogue.parquet")
+MAIZE = Part("maize", "maize", "maize-catalogue.parquet")
+PARTS = {part.actor: part for part in (LIAD, MAIZE)}
+
+PHOTOS, CATALOGUE, COLUMNS_FILE = LIAD.folder, LIAD.catalogue, LIAD.columns_file
+shard_file, photo_files = LIAD.shard_file, LIAD.files
+
+
+def actors_record(store: Store, part: Part) -> dict[str, Any]:
+    if (own := part.record_in(read_record(store))) is None:
+        raise UsageError(
+            f"{store.url} has no results of --actor {part.actor}. "
+            "Sweep with that actor first, or give another folder."
+        )
+    return own
 
 
 def read_record(store: Store) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The photos table, as schemas/photos.sql defines it."""
+"""The tables of results, as schemas/ defines them."""
 
 from functools import cache
 
@@ -8,8 +8,16 @@ import pyarrow as pa
 from anglecam_scale.locations import SCHEMAS
 
 
-@cache
 def photo_schema() -> pa.Schema:
+    return _schema("photos.sql", "photo_rows")
+
+
+def maize_schema() -> pa.Schema:
+    return _schema("maize.sql", "maize_rows")
+
+
+@cache
+def _schema(file: str, table: str) -> pa.Schema:
     with duckdb.connect() as db:
-        db.execute((SCHEMAS / "photos.sql").read_text(encoding="utf-8"))
-        return db.table("photo_rows").to_arrow_table().schema
+        db.execute((SCHEMAS / file).read_text(encoding="utf-8"))
+        return db.table(table).to_arrow_table().schema

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from anglecam_scale import __version__
@@ -28,23 +29,33 @@ class Shard:
     host: str  # a shard holds one host's photos, so that a slow host delays only its own
     photos: int  # not counting dropped ones
     digest: str  # changes with anything that the catalogue says of its photos
+    part: output.Part = output.LIAD
+
+    @property
+    def file(self) -> str:
+        return self.part.shard_file(self.number)
 
 
 class Catalogue:
     """A working copy. The output's own changes only on `save`."""
 
-    def __init__(self, store: Store | None, work: Workspace) -> None:
-        self._work = work
+    def __init__(
+        self, store: Store | None, work: Workspace, part: output.Part = output.LIAD
+    ) -> None:
+        self._work, self._part = work, part
         self.file: Path | None = None
         # What the rows already reflect. It is saved inside them, so the two cannot disagree.
         self._notes: dict[str, str] = {}
-        if store and store.exists(output.CATALOGUE):
-            self.file = store.local_copy(output.CATALOGUE, work.scratch)
+        if store and store.exists(part.catalogue):
+            self.file = store.local_copy(part.catalogue, work.scratch)
             self._notes = json.loads(pq.read_metadata(self.file).metadata[_NOTES_KEY.encode()])
             self.rows = work.view(f"SELECT * EXCLUDE (host, digest) FROM {work.open(self.file)}")
         else:
             columns = (f"NULL::{kind} AS {name}" for name, kind in merging.COLUMNS.items())
             self.rows = work.view(f"SELECT {', '.join(columns)} WHERE false")
+
+    def columns(self) -> pa.Schema:
+        return self._work.db.sql(f"FROM {self.rows} LIMIT 0").to_arrow_table().schema
 
     def holds(self, call: str) -> bool:
         """Whether the last thing added was exactly this: the same sources and selection."""
@@ -93,7 +104,7 @@ class Catalogue:
                 FROM {self.rows} WHERE shard IS NOT NULL ORDER BY shard
             ) TO {literal(file)} (COMPRESSION zstd, ROW_GROUP_SIZE {SHARD_PHOTOS[1]},
                 KV_METADATA {{{_NOTES_KEY}: {literal(json.dumps(self._notes))}}})""")
-        store.upload(output.CATALOGUE, file)
+        store.upload(self._part.catalogue, file)
         self.file = file
 
     def shards(self) -> list[Shard]:
@@ -102,4 +113,7 @@ class Catalogue:
         found = self._work.db.sql(f"""
             SELECT shard, max(host), count(*) FILTER (NOT dropped), sum(digest)::VARCHAR
             FROM {self._work.open(self.file)} GROUP BY shard ORDER BY shard""")
-        return [Shard(*row) for row in found.fetchall()]
+        return [
+            Shard(n, host, photos, digest, self._part)
+            for n, host, photos, digest in found.fetchall()
+        ]

@@ -16,6 +16,10 @@ class CatalogueFile:
             for shard in range(span.min, span.max + 1):
                 self._groups.setdefault(shard, []).append(group)
 
+    @property
+    def shards(self) -> list[int]:
+        return sorted(self._groups)
+
     def rows(self, shard: int, columns: list[str] | None = None) -> pa.Table:
         wanted = columns and [*columns, "shard"]
         rows = self._file.read_row_groups(self._groups.get(shard, []), wanted, use_threads=False)

@@ -17,7 +17,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from anglecam_scale.errors import UnavailableError
-from anglecam_scale.storage import output
 from anglecam_scale.storage.store import Store
 from anglecam_scale.sweep.catalogue_file import CatalogueFile
 from anglecam_scale.sweep.records import ERRAND
@@ -34,6 +33,7 @@ class Work:
     host: str
     is_bulk: bool  # any number of workers may fetch from its host at once
     photos: int
+    file: str  # of its results so far
 
     def batches(self, batch_photos: int) -> int:
         return math.ceil(self.photos / batch_photos)
@@ -170,19 +170,19 @@ class Dispatcher:
 
     def _batches(self, shards: list[Work]) -> Iterator[Batch]:
         for work in shards:
-            errands = self._left(work.shard)
+            errands = self._left(work)
             for start in range(0, len(errands), self._batch_photos):
                 # Taken, not sliced: a slice is pickled with all the rows around it.
                 stop = min(start + self._batch_photos, len(errands))
                 yield Batch(work, errands.take(list(range(start, stop))))
 
-    def _left(self, shard: int) -> pa.Table:
+    def _left(self, work: Work) -> pa.Table:
         done = set()
-        if self._store.exists(name := output.shard_file(shard)):
-            with self._store.open(name) as file:
+        if self._store.exists(work.file):
+            with self._store.open(work.file) as file:
                 rows = pq.ParquetFile(file).read(["photo_id", "reason"]).to_pylist()
             done = {row["photo_id"] for row in rows if row["reason"] not in self._retried}
-        listed = self._catalogue.rows(shard, [*ERRAND.names, "dropped"])
+        listed = self._catalogue.rows(work.shard, [*ERRAND.names, "dropped"])
         ids, dropped = listed["photo_id"].to_pylist(), listed["dropped"].to_pylist()
         due = [not (gone or name in done) for name, gone in zip(ids, dropped, strict=True)]
         return listed.filter(pa.array(due, pa.bool_())).select(ERRAND.names)

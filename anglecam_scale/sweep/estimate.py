@@ -13,7 +13,7 @@ from anglecam_scale.sweep.workspace import Workspace
 
 # Measured on iNaturalist photos (docs/speed.md). An output's own figures replace them.
 PASS_RATE = 0.15
-PHOTOS_A_CORE_SECOND = {"screened": 30.0, "keep_all": 9.0}
+PHOTOS_A_CORE_SECOND = {"screened": 30.0, "keep_all": 9.0, "maize": 2.5}
 _ENOUGH_PHOTOS = 200
 # Assumed: the sources do not give sizes.
 ASSUMED_BYTES = {"small": 35e3, "medium": 130e3, "large": 500e3, "original": 1.8e6, "other": 2e6}
@@ -39,6 +39,7 @@ class Estimate:
     groups: list[Group]  # of the photos that are new to the output, the largest first
     listings: list[Listing]
     warnings: list[str]
+    actor: str = "liad"
 
 
 def estimate(
@@ -50,10 +51,9 @@ def estimate(
     warnings: list[str],
     work: Workspace,
 ) -> Estimate:
-    pass_rate, rate = (
-        PASS_RATE,
-        cpus * PHOTOS_A_CORE_SECOND["keep_all" if settings.keep_all else "screened"],
-    )
+    is_maize = settings.actor == "maize"
+    kind = "maize" if is_maize else "keep_all" if settings.keep_all else "screened"
+    pass_rate, rate = 1.0 if is_maize else PASS_RATE, cpus * PHOTOS_A_CORE_SECOND[kind]
     if so_far and so_far.measured + so_far.rejected >= _ENOUGH_PHOTOS:
         rate = so_far.photos_per_second or rate
         if so_far.measured and not settings.keep_all:
@@ -69,7 +69,7 @@ def estimate(
     photos = sum(group.photos for group in groups) + (so_far.left if so_far else 0)
 
     large, other = ASSUMED_BYTES[settings.fetch_size], ASSUMED_BYTES["other"]
-    sized = large if settings.keep_all else ASSUMED_BYTES["small"] + pass_rate * large
+    sized = ASSUMED_BYTES["small"] + pass_rate * large if kind == "screened" else large
     size = f"""CASE WHEN has_sizes THEN {sized}
         ELSE coalesce(try_cast(split_part(stamp, '-', 1) AS DOUBLE), {other}) END"""
     ((mean_bytes, mean_static_bytes),) = work.db.sql(f"""
@@ -85,4 +85,5 @@ def estimate(
         groups=groups,
         listings=listings,
         warnings=warnings,
+        actor=settings.actor,
     )

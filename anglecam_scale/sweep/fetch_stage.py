@@ -1,6 +1,6 @@
-"""The first stage, on CPUs: a ticket in, its photos' previews out."""
+"""The first stage, on CPUs: a ticket in, its photos' previews or files out."""
 
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 import ray
@@ -9,10 +9,12 @@ from anglecam_scale.sweep.access import Access
 from anglecam_scale.sweep.loader import Loader, Row
 from anglecam_scale.sweep.records import FETCHED, packed
 
+Wanted = Literal["previews", "pixels", "files"]  # pixels come with previews
+
 
 class FetchPhotos:
-    def __init__(self, dispatcher: Any, access: Access, keep_all: bool, threads: int) -> None:
-        self._dispatcher, self._keep_all = dispatcher, keep_all
+    def __init__(self, dispatcher: Any, access: Access, wanted: Wanted, threads: int) -> None:
+        self._dispatcher, self._wanted = dispatcher, wanted
         self._loader = Loader(access, threads)
 
     def __call__(self, tickets: pa.Table) -> pa.Table:
@@ -26,9 +28,12 @@ class FetchPhotos:
         batch, attempt = assignment
         rows = batch.errands.to_pylist()
         self._loader.fetcher.pause(batch.work.host, attempt.paused_until)
-        self._loader.add_previews(rows, self._keep_all, attempt.is_repeat)
+        if self._wanted == "files":
+            self._loader.add_files(rows)
+        else:
+            self._loader.add_previews(rows, self._wanted == "pixels", attempt.is_repeat)
         # The next stage asks this host for the survivors' large copies.
-        asks_again = not self._keep_all and any(row["has_sizes"] for row in rows)
+        asks_again = self._wanted == "previews" and any(row["has_sizes"] for row in rows)
         paused_until = self._loader.fetcher.paused_until(batch.work.host)
         ray.get(self._dispatcher.report.remote(ticket, paused_until, not asks_again))
         return rows

@@ -16,7 +16,7 @@ COMMIT_EVERY_S = 60  # the most work that a kill can cost, however large or slow
 
 class Ledger:
     def __init__(self, store: Store, catalogue: Catalogue) -> None:
-        self._store = store
+        self._store, self.catalogue_path = store, catalogue.file
         self.shards = {shard.number: shard for shard in catalogue.shards()}
         self._file = CatalogueFile(catalogue.file) if catalogue.file else None
         self._tallies = shard_files.tallies(store, list(self.shards.values()))
@@ -33,11 +33,9 @@ class Ledger:
         return {number: photos for number, photos in left.items() if photos}
 
     def outdated(self) -> list[int]:
-        """Shards whose files say something else of their photos than the catalogue now does."""
-        tallies = self._tallies
-        return [
-            n for n, shard in self.shards.items() if tallies[n].digest not in ("", shard.digest)
-        ]
+        """Shards whose files say something else of their photos than a commit now would."""
+        digests = shard_files.digests(self._store, list(self.shards.values()))
+        return [n for n, digest in digests.items() if self._tallies[n].digest not in ("", digest)]
 
     def update_files(self, say: Callable[[str], None]) -> None:
         outdated = self.outdated()

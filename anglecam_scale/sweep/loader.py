@@ -8,6 +8,7 @@ from typing import Any
 from anglecam_scale.fetching.fetcher import Fetcher
 from anglecam_scale.imaging import decode
 from anglecam_scale.imaging.decoders import Decoders
+from anglecam_scale.imaging.resize import Pixels
 from anglecam_scale.reasons import Failure, PhotoError
 from anglecam_scale.sources.photo_urls import sized
 from anglecam_scale.sweep.access import Access
@@ -59,6 +60,13 @@ class Loader:
 
         self.with_large_copies(rows, unpack)
 
+    def add_files(self, rows: list[Row]) -> None:
+        """For a model that needs the whole photo, whose pixels are ten times the file's size."""
+        self.with_large_copies(rows, lambda row, data: row.update(encoded=data))
+
+    def whole_photo(self, row: Row, suspect: bool) -> Pixels:
+        return self._pixels(row, decode.whole, row["encoded"], suspect)
+
     def with_large_copies(self, rows: list[Row], use: Callable[[Row, bytes], None]) -> None:
         self._load(rows, MEASURING_SIZES[self._access.fetch_size], use)
 
@@ -69,7 +77,7 @@ class Loader:
 
         def fetch_until_none_wait() -> None:
             for row in waiting:
-                with _failing_alone(row):
+                with failing_alone(row):
                     data = row.get("encoded") or self._first_that_exists(row, sizes)
                     if len(data) <= _SMALL_BYTES:
                         fetched.append((row, data))
@@ -82,14 +90,17 @@ class Loader:
             worker.result()
         # Small files are decoded afterwards: taking turns with the downloads costs a sixth more.
         for row, data in fetched:
-            with _failing_alone(row):
+            with failing_alone(row):
                 unpack(row, data)
 
     def _decode(self, row: Row, read: decode.Reader, data: bytes, suspect: bool) -> bytes:
+        return self._pixels(row, read, data, suspect).tobytes()
+
+    def _pixels(self, row: Row, read: decode.Reader, data: bytes, suspect: bool) -> Pixels:
         decoded = self._decoders.run(read, data, suspect)
         row["fetched_px"] = decoded.longer_side_px
         row.update({f"exif_{key}": x for key, x in vars(decoded.capture).items() if x is not None})
-        return decoded.pixels.tobytes()
+        return decoded.pixels
 
     def _first_that_exists(self, row: Row, sizes: tuple[str, ...]) -> bytes:
         uri, trusted = row["uri"], bool(row["trusted"])
@@ -109,7 +120,7 @@ class Loader:
 
 
 @contextmanager
-def _failing_alone(row: Row) -> Iterator[None]:
+def failing_alone(row: Row) -> Iterator[None]:
     try:
         yield
     except PhotoError as error:

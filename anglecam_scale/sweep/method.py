@@ -1,9 +1,10 @@
-"""Everything that decides a photo's result. One output never mixes two methods."""
+"""Everything that decides a photo's result. One table never mixes two methods."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from anglecam_scale.errors import UsageError
+from anglecam_scale.maize.methods import CollarModel
 from anglecam_scale.models.networks import Network
 from anglecam_scale.storage import output
 from anglecam_scale.storage.store import Store
@@ -32,35 +33,55 @@ class Method:
         }
         return {"model": self.model.version, "screen": self.screen.version, "identity": identity}
 
-    def require_same(self, earlier: dict[str, Any], folder: str) -> None:
-        now = self.record()
-        differences = [
-            f"{_shown(name, earlier)}, not {_shown(name, now)}"
-            for name, value in now["identity"].items()
-            if earlier["identity"].get(name) != value
-        ]
-        if differences:
-            raise UsageError(
-                f"{folder} was made with other settings: {'; '.join(differences)}.\n"
-                "Use the same ones, or give another --out."
-            )
+
+@dataclass(frozen=True)
+class MaizeMethod:
+    model: CollarModel
+    fetch_size: str
+
+    @property
+    def weight_files(self) -> set[str]:
+        return self.model.weight_files
+
+    def record(self) -> dict[str, Any]:
+        identity = {"actor": "maize", "model": self.model.sha256, "fetch_size": self.fetch_size}
+        return {"model": self.model.version, "identity": identity}
 
 
-def opened_record(store: Store, method: Method) -> dict[str, Any]:
-    """The output's record, for a run with this method. Until there are results, any will do."""
-    files = set(output.photo_files(store)) - {output.COLUMNS_FILE}
-    if not store.exists(output.RECORD):
-        if files or store.exists(output.CATALOGUE):
-            raise UsageError(
-                f"{store.url} has tables where a sweep puts its own, but no {output.RECORD}. "
-                "Give another --out."
-            )
-        return {**method.record(), "runs": []}
-    record = output.read_record(store)
-    if files:
-        method.require_same(record, store.url)
-        return record
-    return record | method.record()
+def opened_record(store: Store, part: output.Part, now: dict[str, Any]) -> dict[str, Any]:
+    """An actor's record, for a run with the method `now`. Until there are results, any will do."""
+    is_ours = store.exists(output.RECORD)
+    earlier = part.record_in(output.read_record(store)) if is_ours else None
+    if earlier is None:
+        _require_unused(store, part)
+        if not is_ours:
+            _require_unused(store, output.LIAD)  # whose columns file every output has
+        return {**now, "runs": []}
+    if not _has_results(store, part):
+        return earlier | now
+    differences = [
+        f"{_shown(name, earlier)}, not {_shown(name, now)}"
+        for name, value in now["identity"].items()
+        if earlier["identity"].get(name) != value
+    ]
+    if differences:
+        raise UsageError(
+            f"{store.url} was made with other settings: {'; '.join(differences)}.\n"
+            "Use the same ones, or give another --out."
+        )
+    return earlier
+
+
+def _has_results(store: Store, part: output.Part) -> bool:
+    return bool(set(part.files(store)) - {part.columns_file})
+
+
+def _require_unused(store: Store, part: output.Part) -> None:
+    if _has_results(store, part) or store.exists(part.catalogue):
+        raise UsageError(
+            f"{store.url} has tables where a sweep puts its own, but no {output.RECORD} that "
+            "lists them. Give another --out."
+        )
 
 
 def _shown(name: str, record: dict[str, Any]) -> str:

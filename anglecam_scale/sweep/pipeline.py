@@ -15,13 +15,15 @@ from ray.data._internal.cluster_autoscaler import RateBasedClusterAutoscaler
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from anglecam_scale.errors import AngleCamError, UnavailableError
+from anglecam_scale.maize.methods import PAPER
 from anglecam_scale.storage.store import Store
 from anglecam_scale.sweep import pools, shared_paths, stranded, weight_transfer
 from anglecam_scale.sweep.access import Access
 from anglecam_scale.sweep.dispatcher import Dispatcher, Work
-from anglecam_scale.sweep.fetch_stage import FetchPhotos
+from anglecam_scale.sweep.fetch_stage import FetchPhotos, Wanted
 from anglecam_scale.sweep.liad_stage import MeasureLeafAngles
-from anglecam_scale.sweep.method import Method
+from anglecam_scale.sweep.maize_stage import MeasureCollars
+from anglecam_scale.sweep.method import MaizeMethod, Method
 from anglecam_scale.sweep.records import unpacked
 
 # While one batch waits for its survivors' large copies, the others keep the model busy.
@@ -29,14 +31,14 @@ _BATCHES_A_MEASURER = 3
 _HOSTS_A_FETCHER = 16
 # Ray prepares every ticket before it starts, so a very large job runs as several passes.
 MAX_TICKETS = 8192
-_STAGES = (FetchPhotos, MeasureLeafAngles)
+_STAGES = (FetchPhotos, MeasureLeafAngles, MeasureCollars)
 _LOSSES = (ray.exceptions.RayActorError, ray.exceptions.ObjectLostError)
 _LOSSES_IN_A_ROW = 5
 
 
 class Pipeline:
     def __init__(
-        self, method: Method, access: Access, room: pools.Capacity, on_cluster: bool
+        self, method: Method | MaizeMethod, access: Access, room: pools.Capacity, on_cluster: bool
     ) -> None:
         self._method, self._access, self._room = method, access, room
         self._on_cluster = on_cluster
@@ -47,7 +49,7 @@ class Pipeline:
         self, store: Store, catalogue: Path, work: list[Work], retried: frozenset[str]
     ) -> Generator[tuple[int, pa.Table], None, None]:
         """A shard's number and some of its results, as they are ready."""
-        plan = pools.plan(self._room, sum(shard.photos for shard in work))
+        plan = self._plan(sum(shard.photos for shard in work))
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         window = plan.measure.actors * _BATCHES_A_MEASURER + 2 * plan.fetch.actors
         # Each waiting ticket holds one of its threads.
@@ -70,6 +72,17 @@ class Pipeline:
                     yield from self._through_losses(dispatcher, tickets, plan, paths)
             finally:
                 ray.kill(dispatcher)
+
+    def _plan(self, photos: int) -> pools.Pools:
+        if isinstance(method := self._method, MaizeMethod):
+            return pools.plan_whole_photos(self._room, photos, method.model.layout == PAPER)
+        return pools.plan(self._room, photos)
+
+    def _stages(self) -> tuple[Wanted, type]:
+        """What the first stage fetches, and the second stage."""
+        if isinstance(method := self._method, MaizeMethod):
+            return "files", MeasureCollars
+        return "pixels" if method.keep_all else "previews", MeasureLeafAngles
 
     def _through_losses(
         self, dispatcher: Any, tickets: range, plan: pools.Pools, paths: list[Path]
@@ -106,14 +119,15 @@ class Pipeline:
     ) -> ray.data.Dataset:
         method, access = self._method, self._access
         tickets = ray.data.from_blocks([pa.table({"ticket": [number]}) for number in numbers])
-        fetch_args = (dispatcher, access, method.keep_all, plan.fetch.threads)
+        wanted, measure = self._stages()
+        fetch_args = (dispatcher, access, wanted, plan.fetch.threads)
         measure_args = (dispatcher, access, method, self._weights, plan.measure.threads)
         return tickets.map_batches(
             shared_paths.checking(FetchPhotos, paths),
             fn_constructor_args=fetch_args,
             **_stage(plan.fetch, _HOSTS_A_FETCHER),
         ).map_batches(
-            shared_paths.checking(MeasureLeafAngles, paths),
+            shared_paths.checking(measure, paths),
             fn_constructor_args=measure_args,
             **_stage(plan.measure, _BATCHES_A_MEASURER),
         )

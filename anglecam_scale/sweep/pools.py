@@ -16,6 +16,12 @@ _THREADS_A_GPU_ACTOR = 4  # these fetch and decode the survivors' large copies
 _FETCHERS_A_GPU = 12
 # Less work than this is done before another machine could start, or another GPU load its models.
 _PHOTOS_WORTH_A_START = 16_384
+# Whole photos: a batch is some 10 MB of files, and a second or more of work.
+_WHOLE_PHOTOS_A_BATCH = 4
+_WHOLE_PHOTOS_WORTH_AN_ACTOR = 16
+_WHOLE_PHOTOS_WORTH_A_START = 1024
+_MEASURERS_A_FETCHER = 8
+_MEASURERS_A_GPU = 4  # each spends much of its time decoding
 # Ray only does sums with reservations. With next to none, an actor never waits for another's CPU.
 _TOKEN_CPU = 0.001
 _ON_THE_HEAD = "node:__internal_head__"
@@ -29,7 +35,7 @@ class Pool:
     actors: int
     threads: int
     cpus: float
-    gpus: int = 0
+    gpus: float = 0
 
 
 @dataclass(frozen=True)
@@ -127,14 +133,32 @@ def plan(room: Capacity, photos: int) -> Pools:
     threads = _threads_an_actor(room.node_cpus)
     fitting = sum(cpus // threads for cpus in room.node_cpus)
     actors = min(fitting, worth_starting if room.autoscales else math.ceil(photos / batch))
-    if room.autoscales:
-        fetch_cpus, measure_cpus = threads / 4, threads * 3 / 4
-    elif len(room.node_cpus) > 1:
-        # Otherwise Ray may put every model on one node. What is left over holds the fetchers.
-        fetch_cpus, measure_cpus = _TOKEN_CPU, threads - 50 * _TOKEN_CPU
-    else:
-        fetch_cpus = measure_cpus = _TOKEN_CPU
+    fetch_cpus, measure_cpus = _reserved(room, threads)
     return Pools(Pool(actors, threads, fetch_cpus), Pool(actors, threads, measure_cpus), batch)
+
+
+def plan_whole_photos(room: Capacity, photos: int, is_large_model: bool) -> Pools:
+    """One actor a core keeps every core busy. A large model's copies would fill the memory."""
+    threads = _threads_an_actor(room.node_cpus) if is_large_model and not room.gpus else 1
+    actors = sum(cpus // threads for cpus in room.node_cpus)
+    worth = _WHOLE_PHOTOS_WORTH_A_START if room.autoscales else _WHOLE_PHOTOS_WORTH_AN_ACTOR
+    actors = min(actors, math.ceil(photos / worth), room.gpus * _MEASURERS_A_GPU or actors)
+    fetch_cpus, measure_cpus = _reserved(room, threads)
+    return Pools(
+        fetch=Pool(math.ceil(actors / _MEASURERS_A_FETCHER), 1, fetch_cpus),
+        measure=Pool(actors, threads, measure_cpus, 1 / _MEASURERS_A_GPU if room.gpus else 0),
+        batch_photos=_WHOLE_PHOTOS_A_BATCH,
+    )
+
+
+def _reserved(room: Capacity, threads: int) -> tuple[float, float]:
+    """The CPUs of a fetching actor, and of a measuring one."""
+    if room.autoscales:
+        return threads / 4, threads * 3 / 4
+    if len(room.node_cpus) > 1:
+        # Otherwise Ray may put every model on one node. What is left over holds the fetchers.
+        return _TOKEN_CPU, threads - 50 * _TOKEN_CPU
+    return _TOKEN_CPU, _TOKEN_CPU
 
 
 def _threads_an_actor(node_cpus: tuple[int, ...]) -> int:

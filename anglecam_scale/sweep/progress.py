@@ -1,7 +1,7 @@
 """How far an output has come."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from anglecam_scale.reasons import PASSING
@@ -9,7 +9,7 @@ from anglecam_scale.storage import output
 from anglecam_scale.storage.store import Store
 from anglecam_scale.sweep.catalogue import Catalogue
 from anglecam_scale.sweep.ledger import Ledger
-from anglecam_scale.sweep.workspace import workspace
+from anglecam_scale.sweep.workspace import Workspace, workspace
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class Status:
     outdated_files: int  # which a rerun would rewrite, without running a model
     model: str
     photos_per_second: float | None  # in the last run that did any, without its start-up
+    actor: str = "liad"
+    maize: "Status | None" = None  # where both actors have written to the folder
 
     @property
     def rejected(self) -> int:
@@ -38,11 +40,19 @@ class Status:
 
 
 def status(folder: str | os.PathLike[str]) -> Status:
-    """Safe to call while a sweep is writing to `folder`."""
+    """The leaf-angle actor's, or else the maize actor's. Safe to call during a sweep."""
     store = Store(os.fspath(folder))
-    record = output.read_record(store)
     with workspace() as work:
-        return status_of(store, record, Ledger(store, Catalogue(store, work)))
+        first, *others = (
+            found for part in output.PARTS.values() if (found := saved_status(store, part, work))
+        )
+    return replace(first, maize=others[0]) if others else first
+
+
+def saved_status(store: Store, part: output.Part, work: Workspace) -> Status | None:
+    """None if that actor has not run here."""
+    record = part.record_in(output.read_record(store))
+    return status_of(store, record, Ledger(store, Catalogue(store, work, part))) if record else None
 
 
 def status_of(store: Store, record: dict[str, Any], ledger: Ledger) -> Status:
@@ -62,4 +72,5 @@ def status_of(store: Store, record: dict[str, Any], ledger: Ledger) -> Status:
         outdated_files=len(ledger.outdated()),
         model=record["model"],
         photos_per_second=rates[-1] if rates else None,
+        actor=record["identity"]["actor"],
     )

@@ -4,6 +4,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from anglecam_scale.maize.collar_rows import ANGLES, COORDINATES
+
 # What the catalogue says about where a photo is.
 ERRAND = pa.schema(
     [
@@ -36,6 +38,20 @@ RESULT = pa.schema(
         ("exif_observed_on", pa.date32()),
         ("exif_latitude", pa.float64()),
         ("exif_longitude", pa.float64()),
+    ]
+)
+
+_NUMBERS = [(name, pa.float64()) for name in (*COORDINATES, *ANGLES, "confidence")]
+COLLARS = pa.list_(pa.struct([*_NUMBERS, ("turned", pa.bool_())]))
+
+MAIZE_RESULT = pa.schema(
+    [
+        *map(RESULT.field, ("photo_id", "stamp", "status", "reason", "detail", "model")),
+        *(field for field in RESULT if field.name.startswith("exif_")),
+        ("model_collars", COLLARS),
+        ("width_px", pa.int32()),
+        ("height_px", pa.int32()),
+        ("sha256", pa.string()),
     ]
 )
 

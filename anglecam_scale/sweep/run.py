@@ -8,11 +8,14 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from anglecam_scale import __version__
 from anglecam_scale.errors import UsageError
 from anglecam_scale.locations import SAMPLE
+from anglecam_scale.maize import methods as maize_methods
+from anglecam_scale.maize.layout import read_layout
 from anglecam_scale.models import networks
 from anglecam_scale.reasons import PASSING, Failure
 from anglecam_scale.sources.recognise import open_source
@@ -20,15 +23,15 @@ from anglecam_scale.sources.source import EXTRA_PREFIX, Request
 from anglecam_scale.storage import output
 from anglecam_scale.storage.lease import sole_writer
 from anglecam_scale.storage.store import Store
-from anglecam_scale.sweep import ray_runtime, shard_files
+from anglecam_scale.sweep import maize_notes, ray_runtime, shard_files
 from anglecam_scale.sweep.access import access_for
 from anglecam_scale.sweep.catalogue import Catalogue
 from anglecam_scale.sweep.dispatcher import Work
 from anglecam_scale.sweep.estimate import Estimate, estimate
 from anglecam_scale.sweep.intake import Listing, origin
 from anglecam_scale.sweep.ledger import Ledger
-from anglecam_scale.sweep.method import Method, opened_record
-from anglecam_scale.sweep.progress import Status, status_of
+from anglecam_scale.sweep.method import MaizeMethod, Method, opened_record
+from anglecam_scale.sweep.progress import Status, saved_status, status_of
 from anglecam_scale.sweep.reporter import Reporter
 from anglecam_scale.sweep.settings import Settings, load_settings
 from anglecam_scale.sweep.targets import Targets
@@ -87,7 +90,13 @@ class _Run:
             say=reporter.say,
             warn=self.warnings.append,
         )
-        self.locations = settings.source or (str(SAMPLE),)
+        self.part = output.PARTS[settings.actor]
+        sample, layout = SAMPLE, settings.layout
+        if self.part == output.MAIZE and not settings.source:
+            sample = maize_methods.SAMPLE
+            layout = layout or str(sample / "layout.csv")
+        self.layout = read_layout(Path(layout).expanduser(), self.warnings) if layout else None
+        self.locations = settings.source or (str(sample),)
         self.sources = [open_source(location, request) for location in self.locations]
         self.snapshots = [source.snapshot() for source in self.sources]
         self.access = access_for(settings)
@@ -95,32 +104,32 @@ class _Run:
     def estimate(self) -> Estimate:
         store = Store(self.settings.out) if self.settings.out else None
         exists = store and store.exists(output.RECORD)
-        catalogue = Catalogue(store if exists else None, self.work)
-        so_far = None
-        if store and exists:
-            so_far = status_of(store, output.read_record(store), Ledger(store, catalogue))
+        catalogue = Catalogue(store if exists else None, self.work, self.part)
+        so_far = saved_status(store, self.part, self.work) if store and exists else None
         listings = self._add_sources(catalogue)
+        self._check_layout(catalogue)
         cpus = self.settings.cpus or os.cpu_count() or 1
         return estimate(self.settings, catalogue, so_far, cpus, listings, self.warnings, self.work)
 
     def sweep(self) -> Summary:
         store = self.store
         with sole_writer(store), self.cleanup:
-            record = opened_record(store, self.method)
+            record = opened_record(store, self.part, self.method.record())
             if ray_runtime.has_cluster():
                 _ = self.pipeline  # a cluster may refuse the output: learn that before listing
-            catalogue = Catalogue(store, self.work)
+            catalogue = Catalogue(store, self.work, self.part)
             call = self._call_digest()
-            listings = (
-                [] if self._can_skip_listing(catalogue, call) else self._add_sources(catalogue)
-            )
+            unchanged = self._ledger_without_listing(catalogue, call)
+            listings = [] if unchanged else self._add_sources(catalogue)
+            self._check_layout(catalogue)
             record["runs"].append(self._describe_run())
-            ledger = self._measure_all(catalogue, call if listings else None, record)
+            self._begin(catalogue, record)
+            ledger = self._measure(unchanged) if unchanged else self._measure_all(catalogue, call)
             started = self.pipeline.started_at if self.processed else None
             startup_s = (started or time.time()) - self.began
             seconds = time.time() - started if started else 0
             record["runs"][-1].update(photos=self.processed, seconds=seconds)
-            output.write_record(store, record)
+            self.part.write_record(store, record)
             status = status_of(store, record, ledger)
         warnings = list(dict.fromkeys(self.warnings))
         return Summary(status, self.processed, startup_s, seconds, listings, warnings)
@@ -130,10 +139,12 @@ class _Run:
         return Store(str(self.settings.out))
 
     @cached_property
-    def method(self) -> Method:
+    def method(self) -> Method | MaizeMethod:
         settings = self.settings
-        name = settings.model or (networks.PUBLISHED if settings.source else networks.BUNDLED)
         self.reporter.say("Preparing the model")
+        if self.part == output.MAIZE:
+            return MaizeMethod(maize_methods.collar_model(settings.model), settings.fetch_size)
+        name = settings.model or (networks.PUBLISHED if settings.source else networks.BUNDLED)
         model = networks.angle_model(name, self.reporter.say)
         return Method(
             networks.screen(settings.screen),
@@ -164,14 +175,19 @@ class _Run:
         call = (__version__, sources, self.settings.selection.model_dump_json())
         return hashlib.sha256(repr(call).encode()).hexdigest()
 
-    def _can_skip_listing(self, catalogue: Catalogue, call: str) -> bool:
+    def _ledger_without_listing(self, catalogue: Catalogue, call: str) -> Ledger | None:
+        """None unless the catalogue will do as it was saved."""
         if self.settings.target or not catalogue.holds(call):
-            return False
-        if None not in self.snapshots:
-            return True
+            return None
+        ledger = Ledger(self.store, catalogue)
         # An API has no snapshots, and listing it can take hours. Photos that an interrupted run
         # never reached come first; the run after that looks for new ones.
-        return bool(Ledger(self.store, catalogue).left(frozenset()))
+        return ledger if None not in self.snapshots or ledger.left(frozenset()) else None
+
+    def _check_layout(self, catalogue: Catalogue) -> None:
+        if self.layout:
+            shown = self.settings.layout or "the sample's layout"
+            self.warnings += maize_notes.check_layout(self.layout, shown, catalogue, self.work)
 
     def _add_sources(self, catalogue: Catalogue) -> list[Listing]:
         pairs = zip(self.sources, self.snapshots, strict=True)
@@ -196,39 +212,43 @@ class _Run:
             "warnings": self.warnings,
         }
 
-    def _measure_all(
-        self, catalogue: Catalogue, call: str | None, record: dict[str, Any]
-    ) -> Ledger:
-        """`call` is None when the catalogue is as it was saved."""
-        store, settings = self.store, self.settings
-        columns = self.work.db.sql(f"FROM {catalogue.rows} LIMIT 0").to_arrow_table().schema
+    def _begin(self, catalogue: Catalogue, record: dict[str, Any]) -> None:
+        """From here on, the output can be opened."""
+        store = self.store
+        if self.layout:
+            store.write(maize_notes.LAYOUT_FILE, self.layout.model_dump_json().encode())
+        if self.part != output.LIAD and not store.exists(output.COLUMNS_FILE):
+            shard_files.write_columns_file(store, Catalogue(None, self.work).columns())
+        columns = catalogue.columns()
         record["has_own_columns"] = any(name.startswith(EXTRA_PREFIX) for name in columns.names)
-        shard_files.write_columns_file(store, columns)
-        output.write_record(store, record)
+        shard_files.write_columns_file(store, columns, self.part)
+        self.part.write_record(store, record)
+
+    def _measure_all(self, catalogue: Catalogue, call: str) -> Ledger:
+        store, settings = self.store, self.settings
         self.reporter.say("Writing the catalogue")
-        if call and not settings.target:
+        if not settings.target:
             catalogue.admit()
-        if call:
-            catalogue.save(store, call)
-        ledger = self._measure(catalogue, first_shard=0)
-        if call and settings.target:
+        catalogue.save(store, call)
+        ledger = self._measure(Ledger(store, catalogue))
+        if settings.target:
             targets = Targets(settings.target, settings.seed, catalogue, self.work)
             while targets.admit_wave(store):
                 catalogue.save(store, call)
-                ledger = self._measure(catalogue, first_shard=max(ledger.shards, default=-1) + 1)
+                first_shard = max(ledger.shards, default=-1) + 1
+                ledger = self._measure(Ledger(store, catalogue), first_shard)
         return ledger
 
-    def _measure(self, catalogue: Catalogue, first_shard: int) -> Ledger:
-        ledger = Ledger(self.store, catalogue)
+    def _measure(self, ledger: Ledger, first_shard: int = 0) -> Ledger:
         ledger.update_files(self.reporter.say)
         retried = self._retried()
         left = {n: photos for n, photos in ledger.left(retried).items() if n >= first_shard}
         if not left:
             return ledger
-        hosts = {n: ledger.shards[n].host for n in left}
-        work = [Work(n, hosts[n], self.access.policy.is_bulk(hosts[n]), left[n]) for n in left]
-        assert catalogue.file
-        results = self.pipeline.results(self.store, catalogue.file, work, retried)
+        shards, is_bulk = [ledger.shards[n] for n in left], self.access.policy.is_bulk
+        work = [Work(s.number, s.host, is_bulk(s.host), left[s.number], s.file) for s in shards]
+        assert ledger.catalogue_path
+        results = self.pipeline.results(self.store, ledger.catalogue_path, work, retried)
         self.reporter.say("Loading the models")
         self.reporter.expect(sum(left.values()))
         ledger.expect(left)
@@ -240,6 +260,7 @@ class _Run:
                     self.reporter.advance(len(rows))
         finally:
             ledger.commit_all()
+        ledger.update_files(self.reporter.say)  # a photo may have been corrected meanwhile
         return ledger
 
     def _retried(self) -> frozenset[str]:

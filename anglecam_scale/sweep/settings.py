@@ -4,11 +4,12 @@ import difflib
 import os
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationError
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from anglecam_scale.errors import UsageError
+from anglecam_scale.maize.actor_options import refuse_options
 from anglecam_scale.sources.selection import Selection
 
 
@@ -27,15 +28,18 @@ def _lower(value: Any) -> Any:
 Location = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
 WebAddress = Annotated[str, Field(pattern=r"(?i)^https?://\S+$")]
 
+_NOT_FOR = {"liad": ("layout",), "maize": ("screen", "keep_all", "exact", "target")}
+
 
 class Settings(Selection):
     source: Annotated[tuple[str, ...], BeforeValidator(_texts)] = ()  # none means the sample
     out: Location | None = None
     dry_run: bool = False
     retry_failed: bool = False
+    layout: Location | None = None
 
     # These decide a photo's result, so they must match the output's.
-    actor: Annotated[Literal["liad"], BeforeValidator(_lower)] = "liad"
+    actor: Annotated[Literal["liad", "maize"], BeforeValidator(_lower)] = "liad"
     model: Location | None = None
     screen: Location | None = None
     keep_all: bool = False
@@ -49,6 +53,11 @@ class Settings(Selection):
     photo_timeout: float = Field(30, gt=0, le=600)
     cpus: int | None = Field(None, ge=1)
     gpus: int | None = Field(None, ge=0)
+
+    @model_validator(mode="after")
+    def _check_actor(self) -> Self:
+        refuse_options(self.actor, **{name: getattr(self, name) for name in _NOT_FOR[self.actor]})
+        return self
 
     @property
     def selection(self) -> Selection:

@@ -14,13 +14,16 @@ from anglecam_scale.errors import UsageError
 from anglecam_scale.reasons import PASSING
 from anglecam_scale.sources.source import EXTRA_PREFIX
 from anglecam_scale.storage import output
-from anglecam_scale.storage.schema import photo_schema
+from anglecam_scale.storage.schema import maize_schema, photo_schema
 from anglecam_scale.storage.store import Store
 from anglecam_scale.sweep.catalogue import Shard
-from anglecam_scale.sweep.records import RESULT
+from anglecam_scale.sweep.maize_notes import MaizeNotes, read_notes
+from anglecam_scale.sweep.records import MAIZE_RESULT, RESULT
 from anglecam_scale.sweep.strata import with_strata
 
 _TALLY_KEY = b"anglecam_scale"
+_RESULTS = {output.LIAD: RESULT, output.MAIZE: MAIZE_RESULT}
+_SCHEMAS = {output.LIAD: photo_schema, output.MAIZE: maize_schema}
 
 
 @dataclass(frozen=True)
@@ -36,10 +39,10 @@ class Tally:
 
 
 def tallies(store: Store, shards: list[Shard]) -> dict[int, Tally]:
-    present = set(output.photo_files(store))
+    present = {name for part in {shard.part for shard in shards} for name in part.files(store)}
 
     def read(shard: Shard) -> Tally:
-        if (name := output.shard_file(shard.number)) not in present:
+        if (name := shard.file) not in present:
             return Tally()
         with store.open(name) as file:
             try:
@@ -54,43 +57,66 @@ def tallies(store: Store, shards: list[Shard]) -> dict[int, Tally]:
         return dict(zip((shard.number for shard in shards), pool.map(read, shards), strict=True))
 
 
+def digests(store: Store, shards: list[Shard]) -> dict[int, str]:
+    """What each shard's tally would say after a commit."""
+    return _digests(shards, _notes(store, shards[0].part)) if shards else {}
+
+
 def commit(store: Store, shard: Shard, listed: pa.Table, new: list[pa.Table]) -> Tally:
     """Replaces the file with its earlier results and `new`, under the catalogue's present names."""
-    catalogue = pl.DataFrame(listed)
-    results = pl.concat([_earlier_results(store, shard.number), *map(pl.DataFrame, new)])
-    # The result of a file that has since changed no longer counts.
-    rows = catalogue.join(
-        results.unique("photo_id", keep="last"), on=["photo_id", "stamp"], nulls_equal=True
-    )
+    notes = _notes(store, shard.part)
+    results = pl.concat([_earlier_results(store, shard), *map(pl.DataFrame, new)])
+    rows = _joined(listed, results.unique("photo_id", keep="last"), notes)
     key = pl.concat_str("status", "reason", separator=" ", ignore_nulls=True)
-    tally = Tally(shard.digest, Counter(rows.filter(~pl.col("dropped")).select(key).to_series()))
-    _write(store, output.shard_file(shard.number), rows, {_TALLY_KEY: json.dumps(vars(tally))})
+    counts = Counter(rows.filter(~pl.col("dropped")).select(key).to_series())
+    tally = Tally(_digests([shard], notes)[shard.number], counts)
+    _write(store, shard.file, shard.part, rows, {_TALLY_KEY: json.dumps(vars(tally))})
     return tally
 
 
-def write_columns_file(store: Store, catalogue_schema: pa.Schema) -> None:
-    nothing = pl.DataFrame(catalogue_schema.empty_table())
-    rows = nothing.join(pl.DataFrame(RESULT.empty_table()), on=["photo_id", "stamp"])
-    _write(store, output.COLUMNS_FILE, rows, {})
+def write_columns_file(
+    store: Store, catalogue_schema: pa.Schema, part: output.Part = output.LIAD
+) -> None:
+    nothing = pl.DataFrame(_RESULTS[part].empty_table())
+    rows = _joined(catalogue_schema.empty_table(), nothing, _notes(store, part))
+    _write(store, part.columns_file, part, rows, {})
 
 
-def _earlier_results(store: Store, shard: int) -> pl.DataFrame:
+def _notes(store: Store, part: output.Part) -> MaizeNotes | None:
+    return read_notes(store) if part == output.MAIZE else None
+
+
+def _digests(shards: list[Shard], notes: MaizeNotes | None) -> dict[int, str]:
+    noted = notes.digests([shard.number for shard in shards]) if notes else {}
+    return {shard.number: shard.digest + noted.get(shard.number, "") for shard in shards}
+
+
+def _joined(listed: pa.Table, results: pl.DataFrame, notes: MaizeNotes | None) -> pl.DataFrame:
+    # The result of a file that has since changed no longer counts.
+    rows = pl.DataFrame(listed).join(results, on=["photo_id", "stamp"], nulls_equal=True)
+    return notes.applied(rows) if notes else rows
+
+
+def _earlier_results(store: Store, shard: Shard) -> pl.DataFrame:
+    columns = _RESULTS[shard.part]
     try:
-        rows = pl.read_parquet(io.BytesIO(store.read(output.shard_file(shard))))
+        rows = pl.read_parquet(io.BytesIO(store.read(shard.file)))
     except FileNotFoundError:
-        return pl.DataFrame(RESULT.empty_table())
+        return pl.DataFrame(columns.empty_table())
     return rows.with_columns(
         exif_observed_on=pl.when("date_from_exif").then("observed_on"),
         exif_latitude=pl.when("position_from_exif").then("latitude"),
         exif_longitude=pl.when("position_from_exif").then("longitude"),
-    ).select(RESULT.names)
+    ).select(columns.names)
 
 
-def _write(store: Store, name: str, rows: pl.DataFrame, footer: dict[bytes, str]) -> None:
-    rows = with_strata(_with_exif(rows)).with_columns(
+def _write(
+    store: Store, name: str, part: output.Part, rows: pl.DataFrame, footer: dict[bytes, str]
+) -> None:
+    rows = with_strata(_with_exif(rows), store).with_columns(
         will_retry=pl.col("reason").is_in(sorted(PASSING)).fill_null(False)
     )
-    schema = photo_schema()
+    schema = _SCHEMAS[part]()
     rows = rows.sort("species", "photo_id")
     table = rows.select(schema.names).to_arrow().cast(schema)
     taken = set(schema.names)

@@ -1,0 +1,67 @@
+"""The two ways to find collars, told apart by their weights. Only building one imports PyTorch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+
+from anglecam_scale.errors import UsageError
+from anglecam_scale.locations import WEIGHTS
+from anglecam_scale.maize.collar import CollarFinder
+from anglecam_scale.models import downloads, weight_cache
+from anglecam_scale.storage.whole_file import replace_file
+
+DETECTOR, PAPER = "maize-detector", "maize-paper"
+SAMPLE = Path(__file__).parent / "sample"
+_PACKAGED = WEIGHTS / "maize-detector.safetensors"
+
+
+@dataclass(frozen=True)
+class CollarModel:
+    """Names weights in the cache. It holds no path, so it means the same on every node."""
+
+    name: str
+    layout: str
+    sha256: str
+
+    @property
+    def version(self) -> str:
+        return f"{self.name}@{self.sha256[:12]}"
+
+    @property
+    def file(self) -> Path:
+        return weight_cache.path(self.sha256)
+
+    @property
+    def weight_files(self) -> set[str]:
+        return {self.sha256, downloads.DINOV2_SHA256} if self.layout == DETECTOR else {self.sha256}
+
+    def finder(self, threads: int = 1, device: str = "cpu") -> CollarFinder:
+        if self.layout == PAPER:
+            from anglecam_scale.maize.paper.pipeline import PaperPipeline
+
+            return PaperPipeline(self.file, threads, device)
+        from anglecam_scale.maize.detector import CollarDetector
+
+        return CollarDetector(self.file, threads, device)
+
+
+def collar_model(name: str | None) -> CollarModel:
+    is_packaged = name in (None, DETECTOR, "bundled")
+    file = _PACKAGED if is_packaged else Path(str(name)).expanduser()
+    try:
+        with safe_open(file, "numpy") as weights:
+            layout = (weights.metadata() or {}).get("layout")
+    except (OSError, SafetensorError):
+        layout = None
+    if layout not in (DETECTOR, PAPER):
+        raise UsageError(
+            f"{name or file} is not a maize model.\nLeave out --model for the packaged detector, "
+            "or give a file that `train --actor maize` wrote."
+        )
+    if layout == DETECTOR:
+        downloads.dinov2_file()
+    model = CollarModel(DETECTOR if is_packaged else file.stem, layout, weight_cache.sha256(file))
+    if not model.file.exists():
+        replace_file(model.file, file.read_bytes())
+    return model

@@ -1,0 +1,31 @@
+"""A small table that a user hands in beside the photos."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from anglecam_scale.errors import UsageError
+from anglecam_scale.sources import database
+from anglecam_scale.sources.selection import Selection
+from anglecam_scale.sources.source import Request
+from anglecam_scale.sources.tables import Table, read_header
+
+MAX_BYTES = 20_000_000
+
+
+@contextmanager
+def user_table(file: Path, known_names: Collection[str], warnings: list[str]) -> Iterator[Table]:
+    if not file.is_file():
+        raise UsageError(f"{file} is not a file. Give a CSV table on this machine.")
+    if file.stat().st_size > MAX_BYTES:
+        raise UsageError(f"{file} is over {MAX_BYTES // 10**6} MB. Keep only this trial's rows.")
+    header = read_header(file, str(file), known_names)
+    with TemporaryDirectory() as scratch, database.connect(Path(scratch)) as db:
+        request = Request(Selection.model_construct(), db, Path(scratch), warn=warnings.append)
+        yield Table(file, str(file), header, request)
+
+
+def lacking(table: Table, wanted: str) -> UsageError:
+    names = ", ".join(table.names.values())[:120]
+    return UsageError(f"{table.shown} has no column {wanted}, only {names!r}. Add or rename one.")

@@ -1,0 +1,89 @@
+"""The photos of an earlier sweep, fetched again under the rules of that sweep."""
+
+import hashlib
+import io
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from anglecam_scale.errors import UnavailableError, UsageError
+from anglecam_scale.reasons import PASSING
+from anglecam_scale.storage import output
+from anglecam_scale.storage.schema import maize_schema
+from anglecam_scale.storage.store import Store
+from anglecam_scale.sweep.access import access_for
+from anglecam_scale.sweep.catalogue_file import CatalogueFile
+from anglecam_scale.sweep.loader import Loader, Row
+from anglecam_scale.sweep.settings import load_settings
+
+
+def loader_for(
+    record: dict[str, Any], photo_base_url: str | None, allow_private_hosts: bool
+) -> Loader:
+    settings = {
+        "source": [source["location"] for run in record["runs"] for source in run["sources"]],
+        "fetch_size": record["identity"]["fetch_size"],
+        "photo_base_url": photo_base_url,
+        "allow_private_hosts": allow_private_hosts,
+    }
+    return Loader(access_for(load_settings(None, settings)), threads=1)
+
+
+class MaizePhotos:
+    def __init__(
+        self, folder: str, photo_base_url: str | None = None, allow_private_hosts: bool = False
+    ) -> None:
+        self.store = Store(folder)
+        self.record = output.actors_record(self.store, output.MAIZE)
+        self._loader = loader_for(self.record, photo_base_url, allow_private_hosts)
+
+    def shards(self) -> Iterator[pl.DataFrame]:
+        """The table's rows, with the catalogue's `shard`, `trusted` and `has_sizes`."""
+        store, part = self.store, output.MAIZE
+        if not store.exists(part.catalogue):
+            return
+        with tempfile.TemporaryDirectory() as scratch:
+            catalogue = CatalogueFile(store.local_copy(part.catalogue, Path(scratch)))
+            present = set(part.files(store))
+            for shard in (n for n in catalogue.shards if part.shard_file(n) in present):
+                rows = pl.read_parquet(io.BytesIO(store.read(part.shard_file(shard))))
+                listed = pl.DataFrame(catalogue.rows(shard, ["photo_id", "trusted", "has_sizes"]))
+                yield (
+                    rows.select(maize_schema().names)
+                    .filter(~pl.col("dropped"))
+                    .join(listed, on="photo_id")
+                )
+
+    def doubtful_first(self, count: int | None) -> Iterator[Row]:
+        """Those that did not fail: the `count` least confident, or all of them in any order."""
+        shards = (rows.filter(pl.col("status") != "failed") for rows in self.shards())
+        if count is None:
+            yield from (row for rows in shards for row in rows.iter_rows(named=True))
+            return
+        if count < 1:
+            raise UsageError("Give a count of 1 or more.")
+        # By the model's confidence, so that correcting a photo does not move it.
+        confidence = pl.col("model_collars").list.first().struct.field("confidence")
+        kept: list[pl.DataFrame] = []
+        for rows in shards:
+            kept = [pl.concat([*kept, rows]).sort(confidence, "photo_id").head(count)]
+        yield from (row for rows in kept for row in rows.iter_rows(named=True))
+
+    def file(self, row: Row) -> bytes:
+        """The very file that was measured, since points mean nothing on another."""
+        errand = {name: row[name] for name in ("uri", "trusted", "has_sizes")}
+        self._loader.add_files([errand])
+        if "reason" in errand:
+            error = UnavailableError if errand["reason"] in PASSING else UsageError
+            raise error(
+                f"Cannot read {row['photo_id']} again ({errand['reason']}: {errand['detail']}). "
+                "If it has moved, rerun the sweep on its new place."
+            )
+        if hashlib.sha256(errand["encoded"]).hexdigest() != row["sha256"]:
+            raise UsageError(
+                f"{row['photo_id']} has changed since it was measured. Rerun the sweep."
+            )
+        return bytes(errand["encoded"])
