@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from anglecam_scale.errors import UnavailableError, UsageError
+from anglecam_scale.maize.actor_options import refuse_options
 
 
 def _picking(help_text: str, *names: str, metavar: str | None = None) -> Any:
@@ -17,8 +18,14 @@ def _picking(help_text: str, *names: str, metavar: str | None = None) -> Any:
 
 def label(
     folder: Annotated[
-        str, typer.Argument(metavar="FOLDER", help="Photos; or, with --purpose, a sweep's --out.")
+        str,
+        typer.Argument(
+            metavar="FOLDER", help="Photos; or, with --purpose or --actor maize, a sweep's --out."
+        ),
     ],
+    actor: Annotated[
+        Literal["liad", "maize"], typer.Option(help="With maize, correct a maize sweep's collars.")
+    ] = "liad",
     port: Annotated[int, typer.Option(help="On 127.0.0.1; 0 takes a free one.", metavar="N")] = 0,
     browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
     purpose: Annotated[
@@ -28,7 +35,10 @@ def label(
         Path | None, _picking("For photos and labels. Default: labels/PURPOSE.", metavar="DIR")
     ] = None,
     count: Annotated[
-        int | None, _picking("Default: 20 for calibration, else 100.", metavar="N")
+        int | None,
+        _picking(
+            "Default: 20 for calibration, else 100. For maize, the least confident.", metavar="N"
+        ),
     ] = None,
     seed: Annotated[int | None, _picking("For the random choices.", metavar="N")] = None,
     pick_only: Annotated[bool, _picking("Stop before the page.", "--pick-only")] = False,
@@ -37,9 +47,15 @@ def label(
         bool, _picking("As for the sweep.", "--allow-private-hosts")
     ] = False,
 ) -> None:
-    """Label leaf angles, and correct the screen, on a local web page."""
+    """Label leaf angles, and correct the screen or maize collars, on a local web page."""
     from anglecam_scale.labels import server
 
+    say = partial(print, flush=True)
+    if actor == "maize":
+        refuse_options(actor, purpose=purpose, out=out, seed=seed, pick_only=pick_only)
+        hosts = {"photo_base_url": photo_base_url, "allow_private_hosts": allow_private_hosts}
+        server.label(folder, port, browser, say, actor, count=count, **hosts)
+        return
     if purpose:
         from anglecam_scale.labels.picking import pick
 
@@ -59,4 +75,4 @@ def label(
     elif out or pick_only or photo_base_url or count is not None or seed is not None:
         raise UsageError("To pick from a sweep, add --purpose calibration, training or audit.")
     if not pick_only:
-        server.label(folder, port, browser, partial(print, flush=True))
+        server.label(folder, port, browser, say)

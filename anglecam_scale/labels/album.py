@@ -29,11 +29,17 @@ class Change(BaseModel):
 
 
 class Album:
+    page = "index.html"
+    change = Change
+
     def __init__(self, folder: Path) -> None:
         self.folder, self.photos = folder, photos_under(folder)
         if not self.photos:
             is_sweep = (folder / RECORD).exists()
-            hint = " To pick from this sweep, add --purpose calibration, training or audit."
+            hint = (
+                " To pick from this sweep, add --purpose calibration, training or audit.\n"
+                "To correct its maize photos, add --actor maize."
+            )
             raise UsageError(f"There are no photos in {folder}.{hint if is_sweep else ''}")
         refuse_namesakes(self.photos)
         self._credits = {
@@ -55,10 +61,7 @@ class Album:
         return {"photos": photos, "verdicts": VERDICTS}
 
     def jpeg(self, index: int) -> bytes:
-        """Upright as the model sees it, in a format that every browser shows."""
-        pixels = decode.upright(self.photos[index].read_bytes())
-        Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=92)
-        return file.getvalue()
+        return browser_jpeg(self.photos[index].read_bytes())
 
     def label(self, index: int) -> dict[str, Any]:
         photo = self.photos[index]
@@ -85,6 +88,12 @@ class Album:
             kept = [*leaves.values(), *([leaf] if change.after else [])]
             label_files.write_leaves(photo, sorted(kept))
             return self.label(index)
+
+
+def browser_jpeg(photo: bytes) -> bytes:
+    """Upright as the model sees it, in a format that every browser shows."""
+    Image.fromarray(decode.upright(photo)).save(file := io.BytesIO(), "JPEG", quality=92)
+    return file.getvalue()
 
 
 def _by_id(photo: Path) -> dict[int, Leaf]:

@@ -21,9 +21,8 @@ from anglecam_scale.sources.tables import file_pattern
 from anglecam_scale.storage import output
 from anglecam_scale.storage.store import Store
 from anglecam_scale.storage.whole_file import replace_file
-from anglecam_scale.sweep.access import access_for
 from anglecam_scale.sweep.loader import Loader, Row
-from anglecam_scale.sweep.settings import load_settings
+from anglecam_scale.sweep.swept_photos import loader_for
 
 
 def pick(
@@ -41,14 +40,8 @@ def pick(
     if (count is not None and count < 1) or (seed or 0) < 0:
         raise UsageError("Give a count of 1 or more, and a seed of 0 or more.")
     store, folder = Store(os.fspath(sweep)), Path(out).expanduser().resolve()
-    record = output.read_record(store)
-    settings = {
-        "source": [source["location"] for run in record["runs"] for source in run["sources"]],
-        "fetch_size": record["identity"]["fetch_size"],
-        "photo_base_url": photo_base_url,
-        "allow_private_hosts": allow_private_hosts,
-    }
-    loader = Loader(access_for(load_settings(None, settings)), threads=1)
+    record = output.actors_record(store, output.LIAD)
+    loader = loader_for(record, photo_base_url, allow_private_hosts)
     with connect(store.url) as db, explained_errors():
         if picks := read_picks(folder):
             asked = (store.url, purpose, count or picks.count, picks.seed if seed is None else seed)

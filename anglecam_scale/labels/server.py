@@ -7,20 +7,23 @@ import secrets
 import threading
 import webbrowser
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from anglecam_scale.errors import UsageError
-from anglecam_scale.labels.album import Album, Change
+from anglecam_scale.errors import UnavailableError, UsageError
+from anglecam_scale.labels.album import Album
+from anglecam_scale.maize.actor_options import is_maize, refuse_options
 from anglecam_scale.reasons import PhotoError
+
+if TYPE_CHECKING:
+    from anglecam_scale.labels.collar_album import CollarAlbum
 
 _PAGE = Path(__file__).parent / "page"
 _ASSETS = {
-    "": ("index.html", "text/html"),
-    "page.js": ("page.js", "text/javascript"),
-    "page.css": ("page.css", "text/css"),
+    **dict.fromkeys(("shared.js", "page.js", "collars.js"), "text/javascript"),
+    "page.css": "text/css",
 }
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; "
@@ -41,20 +44,50 @@ def label(
     port: int = 0,
     browser: bool = True,
     say: Callable[[str], None] = print,
+    actor: str = "liad",
+    **fetching: Any,
 ) -> None:
-    """Serves the page until interrupted."""
-    with serving(folder, port) as url, suppress(KeyboardInterrupt):
+    """Serves the page until interrupted.
+
+    For maize, `folder` is a sweep's, and `count`, `photo_base_url` and `allow_private_hosts` apply.
+    """
+    with (
+        _album(folder, actor, **fetching) as album,
+        _served(album, port) as url,
+        suppress(KeyboardInterrupt),
+    ):
         say(f"Label at {url}\nEvery change is saved at once. Stop with Ctrl+C.")
         if browser:
             webbrowser.open(url)
         while not threading.Event().wait(1):  # Windows interrupts no endless wait
             pass
+    if behind := getattr(album, "behind", None):
+        say(f"Your answers are saved, but not yet in the tables: {behind}\nRerun the maize sweep.")
 
 
 @contextmanager
-def serving(folder: str | os.PathLike[str], port: int = 0) -> Iterator[str]:
+def serving(
+    folder: str | os.PathLike[str], port: int = 0, actor: str = "liad", **fetching: Any
+) -> Iterator[str]:
     """Yields the page's address, whose secret keeps other sites and other users out."""
-    album = Album(Path(folder).expanduser().absolute())
+    with _album(folder, actor, **fetching) as album, _served(album, port) as url:
+        yield url
+
+
+def _album(
+    folder: str | os.PathLike[str], actor: str, count: int | None = None, **fetching: Any
+) -> AbstractContextManager["Album | CollarAlbum"]:
+    if not is_maize(actor):
+        refuse_options(actor, count=count, **fetching)
+        return nullcontext(Album(Path(folder).expanduser().absolute()))
+    from anglecam_scale.labels.collar_album import collar_album
+    from anglecam_scale.sweep.swept_photos import MaizePhotos
+
+    return collar_album(MaizePhotos(os.fspath(folder), **fetching), count)
+
+
+@contextmanager
+def _served(album: "Album | CollarAlbum", port: int) -> Iterator[str]:
     try:
         server = _Server(("127.0.0.1", port), _Handler)
     except (OSError, OverflowError) as error:
@@ -69,7 +102,7 @@ def serving(folder: str | os.PathLike[str], port: int = 0) -> Iterator[str]:
 
 
 class _Server(ThreadingHTTPServer):
-    album: Album
+    album: "Album | CollarAlbum"
     prefix: str
 
 
@@ -82,7 +115,7 @@ class _Handler(BaseHTTPRequestHandler):
             status, kind, body = self._reply() if self._is_ours() else _text(403, "Wrong address.")
         except (UsageError, PhotoError, ValueError) as error:
             status, kind, body = _text(400, str(error))
-        except OSError as error:  # a full disk, say: the page keeps the change and tries again
+        except (OSError, UnavailableError) as error:  # a full disk, say: the page tries again
             status, kind, body = _text(503, str(error))
         with suppress(ConnectionError):
             self.send_response(status)
@@ -110,9 +143,10 @@ class _Handler(BaseHTTPRequestHandler):
         name, _, number = self.path.removeprefix(self.server.prefix).partition("/")
         is_photo = number.isdecimal() and int(number) < len(album.photos)
         match self.command, name:
+            case "GET", "":
+                return 200, "text/html", (_PAGE / album.page).read_bytes()
             case "GET", _ if name in _ASSETS:
-                file, kind = _ASSETS[name]
-                return 200, kind, (_PAGE / file).read_bytes()
+                return 200, _ASSETS[name], (_PAGE / name).read_bytes()
             case "GET", "contents":
                 return _json(album.contents())
             case "GET", "photo" if is_photo:
@@ -122,7 +156,8 @@ class _Handler(BaseHTTPRequestHandler):
             case "PUT", "label" if is_photo:
                 length = int(self.headers.get("Content-Length", 0))
                 body = self.rfile.read(min(max(length, 0), _LONGEST_CHANGE_BYTES))
-                return _json(album.apply(int(number), Change.model_validate_json(body)))
+                change: Any = album.change.model_validate_json(body)
+                return _json(album.apply(int(number), change))
         return _text(404, "There is no such page.")
 
 

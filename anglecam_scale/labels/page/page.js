@@ -1,23 +1,20 @@
 // A leaf is [id, x, y, angle, rolling]. Leaves 1 to 20 belong to the points of the grid.
-const COLUMNS = 5, ROWS = 4, LEAF_ZOOM = 3, RETRY_MS = 1000;
-const ui = Object.fromEntries([...document.querySelectorAll("[id]")].map((e) => [e.id, e]));
+import {
+  enqueue, frame, isInPhoto, list, name, pointIn, request, saves, savingText, shape, show, track, ui,
+  view, watchStage, zoomAbout,
+} from "./shared.js";
+
+const COLUMNS = 5, ROWS = 4, LEAF_ZOOM = 3;
 const { photos, verdicts } = await (await request("contents")).json();
 const history = [];
-let index, size, view, current;
+let index, current;
 let label = null; // null while a photo loads, or if it cannot be read
 let places = new Map(); // of marks that were moved or added, and have no angle yet
-let saving = Promise.resolve(), unsaved = 0, stuck = false, visit = 0;
-
-async function request(path, options) {
-  const reply = await fetch(path, options);
-  if (!reply.ok) throw Object.assign(new Error(await reply.text()), { status: reply.status });
-  return reply;
-}
 
 // Saving
 
 function edit(before, after, undoable = true) {
-  if (!label || stuck || JSON.stringify(before) === JSON.stringify(after)) return draw();
+  if (!label || saves.stuck || JSON.stringify(before) === JSON.stringify(after)) return draw();
   if (undoable) history.push({ index, before, after });
   const subject = after ?? before, edited = index, shown = label;
   if (Array.isArray(subject)) {
@@ -25,40 +22,15 @@ function edit(before, after, undoable = true) {
   } else {
     label.verdict = after;
   }
-  ui.problem.textContent = "";
-  unsaved++;
-  saving = saving.then(async () => {
-    const stored = await save(edited, { before, after });
-    if (--unsaved === 0) Object.assign(shown, stored);
+  enqueue(edited, { before, after }, shown, () => {
     photos[edited].begun = Boolean(shown.liad || shown.verdict);
-    name(edited);
+    name(photos, edited);
     draw();
   });
-  draw();
-}
-
-// While a save fails, no more changes are taken: they would exist only in this tab.
-async function save(edited, change) {
-  for (let options = { method: "PUT", body: JSON.stringify(change), keepalive: true }; ; ) {
-    try {
-      const stored = await (await request(`label/${edited}`, options)).json();
-      if (stuck) ui.problem.textContent = "";
-      stuck = false;
-      return stored;
-    } catch (error) {
-      stuck = error.status !== 400;
-      const outlook = stuck ? " Trying again. Is the label command still running?" : "";
-      ui.problem.textContent = `Not saved: ${error.message}${outlook}`;
-      draw();
-      if (stuck) await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
-      else if (options) options = undefined; // refused, so show what the file holds
-      else return {};
-    }
-  }
 }
 
 async function undo() {
-  if (stuck || !history.length) return;
+  if (saves.stuck || !history.length) return;
   const { index: edited, before, after } = history.pop();
   if (edited !== index || !label) await open(edited);
   if (edited !== index) return;
@@ -72,29 +44,15 @@ async function undo() {
 
 async function open(wanted) {
   if (!photos[wanted] || !takeTyped()) return draw();
-  const own = ++visit;
   label = null;
-  await saving;
-  if (own !== visit) return;
-  index = wanted;
-  window.history.replaceState(null, "", `#${index + 1}`);
-  ui.credit.textContent = photos[index].credit;
-  ui.problem.textContent = "";
-  URL.revokeObjectURL(ui.photo.getAttribute("href"));
-  ui.photo.removeAttribute("href");
-  draw();
-  try {
-    const [stored, file] = await Promise.all([request(`label/${index}`), request(`photo/${index}`)]);
-    const image = Object.assign(new Image(), { src: URL.createObjectURL(await file.blob()) });
-    const [loaded] = await Promise.all([stored.json(), image.decode()]);
-    if (own !== visit) return;
-    [label, size, places] = [loaded, [image.naturalWidth, image.naturalHeight], new Map()];
-    ui.photo.setAttribute("href", image.src);
-    view = { zoom: 1, x: 0, y: 0 };
-    select(ids().find((id) => !leafOf(id)) ?? 1);
-  } catch (error) {
-    if (own === visit) ui.problem.textContent = error.message;
-  }
+  const loaded = await show(wanted, () => {
+    index = wanted;
+    ui.credit.textContent = photos[index].credit;
+    draw();
+  });
+  if (!loaded) return;
+  [label, places] = [loaded, new Map()];
+  select(ids().find((id) => !leafOf(id)) ?? 1);
 }
 
 const leafOf = (id) => label?.leaves.find((leaf) => leaf[0] === id) ?? null;
@@ -110,7 +68,7 @@ function placeOf(id) {
   if (x != null && y != null) return [x, y];
   const cell = Math.abs(id - 1) % (COLUMNS * ROWS);
   const onGrid = [((cell % COLUMNS) + 0.5) / COLUMNS, (Math.floor(cell / COLUMNS) + 0.5) / ROWS];
-  return places.get(id) ?? onGrid.map((share, axis) => Math.round(share * size[axis]));
+  return places.get(id) ?? onGrid.map((share, axis) => Math.round(share * view.size[axis]));
 }
 
 function select(id) {
@@ -121,7 +79,7 @@ function select(id) {
 }
 
 function step(by) {
-  if (!takeTyped() || !label || stuck) return;
+  if (!takeTyped() || !label || saves.stuck) return;
   const all = ids();
   select(all.at((all.indexOf(current) + by) % all.length));
 }
@@ -136,7 +94,7 @@ function setAngle(degrees) {
 // An angle that was typed and never confirmed still counts. False if it is not an angle.
 function takeTyped() {
   const typed = ui.angle.value.trim().replace(",", ".");
-  if (!typed || stuck) return true;
+  if (!typed || saves.stuck) return true;
   const isAngle = /^\d+(\.\d{0,4})?$/.test(typed) && Number(typed) <= 90;
   if (isAngle) setAngle(Number(typed));
   else ui.problem.textContent = `${typed} is not an angle from 0 (flat) to 90 (upright).`;
@@ -157,11 +115,9 @@ function add() {
   select(id);
 }
 
-function zoom(factor, about = label && placeOf(current)) {
+function zoom(factor) {
   if (!label) return;
-  const zoomed = Math.min(32, Math.max(1, view.zoom * factor)), kept = view.zoom / zoomed;
-  const [x, y] = about;
-  view = { zoom: zoomed, x: x + (view.x - x) * kept, y: y + (view.y - y) * kept };
+  zoomAbout(placeOf(current), factor);
   draw();
 }
 
@@ -171,23 +127,12 @@ function toggleZoom() {
   select(current);
 }
 
-// Drawing. Text from files only ever becomes text nodes.
-
-function shape(tag, attributes, ...children) {
-  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [key, value] of Object.entries(attributes)) element.setAttribute(key, value);
-  element.append(...children);
-  return element;
-}
-
-function name(at) {
-  ui.photos.options[at].text = `${photos[at].begun ? "✓ " : ""}${at + 1}/${photos.length} ${photos[at].name}`;
-}
+// Drawing
 
 function draw() {
   const leaves = label?.leaves ?? [], angle = leafOf(current)?.[3], liad = label?.liad ?? [];
   ui.photos.value = index;
-  ui.saved.textContent = stuck ? "Not saved" : unsaved ? "Saving…" : label ? "Saved" : "";
+  ui.saved.textContent = label || saves.waiting ? savingText() : "";
   ui.leaf.textContent = label ? `Leaf ${current}` : "";
   ui.angle.placeholder = angle ?? "";
   ui.verdict.value = label?.verdict ?? "";
@@ -208,13 +153,7 @@ function pointBlade(angle) {
 }
 
 function marks() {
-  const { width, height } = ui.stage.getBoundingClientRect();
-  const scale = Math.max(size[0] / width, size[1] / height) / view.zoom; // photo px per screen px
-  const [w, h] = [width * scale, height * scale];
-  const within = (centre, seen, all) =>
-    seen >= all ? all / 2 : Math.min(all - seen / 2, Math.max(seen / 2, centre));
-  [view.x, view.y] = [within(view.x, w, size[0]), within(view.y, h, size[1])];
-  ui.stage.setAttribute("viewBox", `${view.x - w / 2} ${view.y - h / 2} ${w} ${h}`);
+  const scale = frame();
   return ids().map((id) => {
     const leaf = leafOf(id);
     return shape(
@@ -231,42 +170,12 @@ function marks() {
 
 // Input
 
-function pointIn(svg, { clientX, clientY }) {
-  const { x, y } = new DOMPoint(clientX, clientY).matrixTransform(svg.getScreenCTM().inverse());
-  return [x, y];
-}
-
-function track(svg, press, onMove, onRelease) {
-  svg.setPointerCapture(press.pointerId);
-  svg.onpointermove = onMove;
-  svg.onpointerup = onRelease;
-  svg.onlostpointercapture = () => (svg.onpointermove = svg.onpointerup = null);
-}
-
-ui.stage.onpointerdown = (press) => {
-  if (!label || press.button) return;
-  const grabbed = pointIn(ui.stage, press), hit = press.target.dataset.id;
-  let dragged = false;
-  const pan = (event) => {
-    dragged ||= Math.hypot(event.clientX - press.clientX, event.clientY - press.clientY) > 4;
-    if (!dragged) return;
-    const [x, y] = pointIn(ui.stage, event);
-    view.x += grabbed[0] - x;
-    view.y += grabbed[1] - y;
-    draw();
-  };
-  track(ui.stage, press, pan, () => {
-    if (dragged || !takeTyped()) return;
-    if (hit) current = Number(hit);
-    else if (grabbed.every((at, axis) => at >= 0 && at < size[axis])) move(grabbed.map(Math.round));
-    draw();
-  });
-};
-
-ui.stage.onwheel = (event) => {
-  event.preventDefault();
-  zoom(event.deltaY < 0 ? 1.2 : 1 / 1.2, pointIn(ui.stage, event));
-};
+watchStage((point, target) => {
+  if (!label || !takeTyped()) return;
+  if (target.dataset.id) current = Number(target.dataset.id);
+  else if (isInPhoto(point)) move(point.map(Math.round));
+  draw();
+}, draw);
 
 ui.protractor.onpointerdown = (press) => {
   const angleAt = (event) => {
@@ -299,7 +208,7 @@ document.onkeydown = (event) => {
   const key = event.key.toLowerCase(), chord = event.ctrlKey || event.metaKey || event.altKey;
   const action = chord ? key === "z" && KEYS.u : KEYS[key];
   if (event.target.matches("select") || (key === "enter" && event.target.matches("button"))) return;
-  if (action || (/^\d$/.test(key) && !chord && (!label || stuck))) event.preventDefault();
+  if (action || (/^\d$/.test(key) && !chord && (!label || saves.stuck))) event.preventDefault();
   if (action) action(event);
   else if (/^\d$/.test(key)) ui.angle.focus();
 };
@@ -319,10 +228,9 @@ ui.verdict.onchange = () => {
   edit(label?.verdict, ui.verdict.value || null);
   ui.angle.focus();
 };
-window.onresize = draw;
 window.onbeforeunload = (event) => {
   takeTyped();
-  if (unsaved) event.preventDefault();
+  if (saves.waiting) event.preventDefault();
 };
 
 for (let angle = 0; angle <= 90; angle += 5) {
@@ -332,9 +240,4 @@ for (let angle = 0; angle <= 90; angle += 5) {
   if (angle % 15 === 0) ui.ticks.append(shape("text", { x: 112 * x, y: 112 * y + 3 }, `${angle}°`));
 }
 for (const verdict of verdicts) ui.verdict.add(new Option(verdict.replaceAll("_", " "), verdict));
-photos.forEach((_, at) => {
-  ui.photos.add(new Option("", at));
-  name(at);
-});
-const revisited = Number(location.hash.slice(1)) - 1;
-open(photos[revisited] ? revisited : Math.max(0, photos.findIndex((photo) => !photo.begun)));
+open(list(photos));
