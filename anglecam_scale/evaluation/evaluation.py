@@ -11,11 +11,14 @@ import pydantic_core
 
 from anglecam_scale.errors import UsageError
 from anglecam_scale.evaluation import phylogeny
+from anglecam_scale.evaluation.collar_evaluation import CollarEvaluation, evaluate_collars
 from anglecam_scale.evaluation.comparison import Comparison, distance_deg
+from anglecam_scale.evaluation.manual_angles import Zero
 from anglecam_scale.imaging.resize import Pixels, for_screening
 from anglecam_scale.labels.label_set import LabelledPhoto, read_labels
 from anglecam_scale.labels.picks import picks_of
 from anglecam_scale.labels.split_table import split_name
+from anglecam_scale.maize.actor_options import is_maize, refuse_options
 from anglecam_scale.models import networks
 from anglecam_scale.models.liad import mean_angle
 from anglecam_scale.models.predictor import Predictor, pixels_of
@@ -56,13 +59,43 @@ class Evaluation:
 
 def evaluate(
     labels: str | Path,
-    model: str | os.PathLike[str] = networks.PUBLISHED,
+    model: str | os.PathLike[str] | None = None,
     split: str | None = None,
     tree: str | Path | None = None,
     out: str | Path | None = None,
     exact: bool = False,
+    *,
+    actor: str = "liad",
+    photos: str | Path | None = None,
+    angle: Zero | None = None,
+) -> Evaluation | CollarEvaluation:
+    """`out` is a folder for evaluation.json and the plots.
+
+    For maize, `labels` is a table of manual angles, and `photos` a sweep or a folder of photos.
+    """
+    name = None if model is None else os.fspath(model)
+    if not is_maize(actor):
+        refuse_options(actor, photos=photos, angle=angle)
+        return _evaluate_liads(labels, name or networks.PUBLISHED, split, tree, out, exact)
+    refuse_options(actor, split=split, tree=tree, exact=exact)
+    result = evaluate_collars(labels, photos, name, angle)
+    if out is not None:
+        from anglecam_scale.evaluation import plots
+
+        (out := Path(out).expanduser()).mkdir(parents=True, exist_ok=True)
+        (out / "evaluation.json").write_text(f"{result.json()}\n", "utf-8")
+        plots.collar_angles(result, out / "collar-angles.png")
+    return result
+
+
+def _evaluate_liads(
+    labels: str | Path,
+    model: str,
+    split: str | None,
+    tree: str | Path | None,
+    out: str | Path | None,
+    exact: bool,
 ) -> Evaluation:
-    """`out` is a folder for evaluation.json and the plots."""
     everything = read_labels(labels)
     counts = Counter(map(_split_of, everything))
     split = _chosen_split(counts, split, for_tree=tree is not None)
@@ -74,7 +107,7 @@ def evaluate(
         kinship = phylogeny.read_kinship(Path(tree).expanduser(), common)
     if out is not None:
         (out := Path(out).expanduser()).mkdir(parents=True, exist_ok=True)
-    predictor = Predictor(os.fspath(model), exact)
+    predictor = Predictor(model, exact)
     comparison = _compared(photos, predictor)
     if kinship:
         by_genus = dict(comparison.by("genus")["genus", "mae_deg"].iter_rows())

@@ -1,4 +1,4 @@
-"""The paper's figures 3 to 5, for one model and one set of labels."""
+"""The AngleCam paper's figures 3 to 5, and the like for maize, for one model and its labels."""
 
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from scipy import stats
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
+from anglecam_scale.evaluation.collar_evaluation import OUTLIER_DEG, CollarEvaluation
 from anglecam_scale.evaluation.comparison import Comparison
 from anglecam_scale.evaluation.phylogeny import Kinship, Signal
 from anglecam_scale.training.scores import Score, Values
@@ -84,4 +85,27 @@ def tree_errors(kinship: Kinship, errors: Values, signal: Signal, title: str, fi
         f"Moran's I = {signal.morans_i:.3f} (p = {signal.morans_i_p:.2g})",
         fontsize=10,
     )
+    figure.savefig(file)
+
+
+@matplotlib.rc_context(_STYLE)
+def collar_angles(result: CollarEvaluation, file: Path) -> None:
+    figure = Figure((5.2 * len(result.angles), 5.2))
+    (panels,) = figure.subplots(ncols=len(result.angles), squeeze=False)
+    for axes, (zero, found) in zip(panels, result.angles.items(), strict=True):
+        pairs = [(x.manual_deg, x.model_deg) for x in found.photos if x.model_deg is not None]
+        values = [angle for pair in pairs for angle in pair] or [0, 90]
+        ends = np.array([min(values) - OUTLIER_DEG, max(values) + OUTLIER_DEG])
+        band = ends - OUTLIER_DEG, ends + OUTLIER_DEG
+        axes.fill_between(ends, *band, color="0.92", label=f"within {OUTLIER_DEG}°")
+        axes.plot(ends, ends, "--", color="grey", label="1:1")
+        inset = f"{found.measured} of {len(found.photos)} measured"
+        if pairs:
+            axes.scatter(*np.array(pairs).T, s=16, alpha=0.7)
+            inset += f"\nMAE = {found.scores['mae_deg'].value:.1f}°"
+            inset += f"\nconstant guess: {found.constant_scores['mae_deg'].value:.1f}°"
+        axes.text(0.03, 0.97, inset, transform=axes.transAxes, va="top")
+        axes.set(xlabel=f"Manual angle from the {zero} (°)", ylabel="The model's (°)")
+        axes.set(xlim=ends, ylim=ends, aspect=1, title=result.model)
+        axes.legend(loc="lower right", frameon=False)
     figure.savefig(file)

@@ -40,6 +40,11 @@ def truth(table: Table, column: str) -> str:
     return value
 
 
+def unchecked(table: Table, column: str, units: str) -> str:
+    """Null for what is no number. The characters of `units` may stand around one."""
+    return _number(f"trim({_typed(table, column)}, '{units}')")
+
+
 def _degrees(table: Table, column: str, limit: int, sides: str) -> str:
     text = _typed(table, column)
     bare = _number(f"trim({text}, ' °{sides}')")

@@ -1,0 +1,74 @@
+import json
+
+import pytest
+from maize_trials import NAMES, trial  # noqa: F401
+
+from anglecam_scale.errors import UsageError
+from anglecam_scale.evaluation.collar_evaluation import evaluate_collars
+from anglecam_scale.evaluation.manual_angles import read_manual_angles
+
+# ruff: noqa: F811
+
+
+def table(folder, text):
+    (file := folder / "manual.csv").write_text(text)
+    return file
+
+
+def test_scores_against_a_sweep(trial, tmp_path):
+    trial.sweep()
+    manual = zip([*NAMES[:4], "absent.jpg"], [28, 50, 48, 30, 30], strict=True)
+    lines = [f"{name.removeprefix('MLA/')},{angle}" for name, angle in manual]
+    file = table(tmp_path, "\n".join(["filename,angle_from_stem_deg", *lines]))
+    result = evaluate_collars(file, trial.out)
+    found = result.angles["stem"]  # the model says 30, 40 and 50
+    assert (found.measured, found.not_measured) == (3, {"no_collar": 1, "not_found": 1})
+    assert {name: score.value for name, score in found.scores.items()} == pytest.approx(
+        {
+            "mae_deg": 14 / 3,
+            "bias_deg": -2,
+            "outlier_share": 1 / 3,
+            "cosine_similarity": 5240 / (5000 * 5588) ** 0.5,
+        }
+    )
+    assert found.constant_scores["mae_deg"].value == pytest.approx(22 / 3)
+    assert json.loads(result.json())["angle_from_stem_deg"]["constant_deg"] == 48
+    with pytest.raises(UsageError, match="No photo of the table"):
+        evaluate_collars(table(tmp_path, "filename,angle_from_stem_deg\nx.jpg,1"), trial.out)
+
+
+@pytest.mark.parametrize(
+    ("text", "asked", "expected"),
+    [
+        (  # lines to the right, to the left and drooping, the angle tool, and Summarize
+            " ,Label,Mean,Angle,Length\n1,a.jpg,9,60,80\n2,a.jpg:0412-0230,9,118,80\n"
+            "3,b.jpg,9,-160,80\n4,c.jpg,9,120,0\n5,Mean,9,39,60\n",
+            None,
+            {"horizontal": {"a.jpg": [60, 62], "b.jpg": [-20]}, "stem": {"c.jpg": [120]}},
+        ),
+        (" \tLabel\tAngle\n1\tMLA:0412-0230:a\t35,5\n", None, {"stem": {"a": [35.5]}}),
+        (" ,Label,Angle\n1,a.jpg,120\n", "horizontal", {"horizontal": {"a.jpg": [60]}}),
+        ("file;angle\na.jpg;12,5°\nb.jpg;NA\n", "stem", {"stem": {"a.jpg": [12.5]}}),
+    ],
+)
+def test_manual_angles(tmp_path, text, asked, expected):
+    found = read_manual_angles(table(tmp_path, text), asked, [])
+    assert {
+        zero: {name: [round(x, 6) for x in angles] for name, angles in photos.items()}
+        for zero, photos in found.items()
+    } == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "asked", "cause"),
+    [
+        ("filename,angle\na.jpg,30\n", None, "Add --angle"),
+        (" ,Angle\n1,30\n", None, "Display label"),
+        (" ,Label,Angle,Length\n1,a.jpg,30,80\n", "stem", "ImageJ's lines"),
+        ("filename,angle_from_horizontal_deg\na.jpg,120\n", None, "line 2.*-90 to 90"),
+        ("filename,angle_from_horizontal_deg\na.jpg,20\n", "stem", "no column angle_from_stem"),
+    ],
+)
+def test_unclear_tables_are_refused(tmp_path, text, asked, cause):
+    with pytest.raises(UsageError, match=cause):
+        read_manual_angles(table(tmp_path, text), asked, [])
