@@ -1,0 +1,1 @@
+"""Fixed cameras over time, and laser scans to check them against."""
