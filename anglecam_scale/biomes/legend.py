@@ -28,10 +28,11 @@ def read_legend(path: Path, name_column: str | None) -> dict[int, str]:
                 f"{path} needs the columns value and {name_column or 'name'}, "
                 f"and has {', '.join(map(repr, header.names[:20]))}. Rename them."
             )
-        number, text = f"replace({table.label(value)}, '−', '-')", table.text(name)
-        is_whole = rf"coalesce(regexp_full_match({number}, '[+-]?\d{{1,18}}'), false)"
-        table.leave_out(f"{number} IS NULL AND {text} IS NULL", "that are empty")
+        cell, text = f"replace({table.text(value)}, '−', '-')", table.text(name)
+        number = f"try_cast({cell} AS DOUBLE)"
+        table.leave_out(f"{cell} IS NULL AND {text} IS NULL", "that are empty")
         db.execute(f"UPDATE {table.name} SET {value} = coalesce({value}::VARCHAR, '')")
+        is_whole = f"coalesce({number} % 1 = 0 AND abs({number}) < 1e15, false)"
         table.refuse(value, f"NOT {is_whole}", "Give one whole number a row.")
         pairs = db.sql(f"SELECT {number}::BIGINT, {text} FROM {table.name} ORDER BY ALL").fetchall()
     legend: dict[int, str] = {}

@@ -49,6 +49,11 @@ def climates(latitude: NDArray[np.float64], longitude: NDArray[np.float64]) -> l
     return [names.get(code) for code in codes.tolist()]
 
 
+def land() -> NDArray[np.bool_]:
+    """The whole globe, with its first cell at 90° N and 180° W."""
+    return _map()[0] != _OCEAN
+
+
 @cache
 def _nearest_first() -> list[tuple[int, int]]:
     steps = range(-_COAST_CELLS, _COAST_CELLS + 1)

@@ -1,0 +1,1 @@
+"""One HTML page that shows an output and needs nothing else."""

@@ -1,0 +1,166 @@
+"""The rows of the views that the page shows. However large the output, they are few."""
+
+import glob
+from dataclasses import dataclass
+from typing import Any
+
+from duckdb import DuckDBPyConnection
+
+from anglecam_scale.analysis.report.world import Frame
+from anglecam_scale.sources.database import literal
+from anglecam_scale.storage import output
+from anglecam_scale.storage.store import Store
+
+Row = dict[str, Any]
+
+MOST_SPECIES = 40
+MOST_GROUPS = 60
+MOST_BIOMES = 20
+MOST_CONTRASTS = 12
+_WITH_CURVE = "* EXCLUDE (liad), liad_density(liad) AS density"
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    rows: list[Row]
+    total: int  # before the best sampled were chosen
+
+
+def rows(db: DuckDBPyConnection, sql: str, **parameters: Any) -> list[Row]:
+    return db.sql(sql, params=parameters).to_arrow_table().to_pylist()
+
+
+def catalogue(store: Store, part: output.Part) -> str | None:
+    """SQL for the photos that the sweep was given. A shared folder may lack them."""
+    file = literal(f"{glob.escape(store.url)}/{part.catalogue}")
+    return (
+        f"read_parquet({file}, hive_partitioning = false)" if store.exists(part.catalogue) else None
+    )
+
+
+def photos_to_do(db: DuckDBPyConnection, store: Store, part: output.Part) -> int:
+    """Those with no row yet."""
+    if not (listed := catalogue(store, part)):
+        return 0
+    [(missing,)] = db.sql(
+        f"""SELECT count(*) - (SELECT count(*) FROM {part.folder})
+        FROM {listed} WHERE shard IS NOT NULL AND NOT dropped"""
+    ).fetchall()
+    return max(missing, 0)
+
+
+def leaf_angles(db: DuckDBPyConnection) -> Row:
+    """Leaves `photos` narrowed to the measured ones."""
+    found: Row = {
+        "funnel": rows(db, "FROM funnel"),
+        "audit": next(iter(rows(db, "FROM audit_fit")), None),
+        "model_error": next(iter(rows(db, "FROM model_error")), None),
+    }
+    # Every view below would read and decode all the files again.
+    db.execute(
+        """CREATE TABLE measured AS SELECT photo_id, observation_id, observer, species, genus,
+            family, latitude, longitude, coordinate_uncertainty_m, observed_on, month, season,
+            biome, biome_scheme, status, passed_screen, mean_angle_deg, liad
+        FROM photos WHERE status = 'measured';
+        CREATE OR REPLACE VIEW photos AS FROM measured"""
+    )
+    [found["totals"]] = rows(
+        db,
+        """SELECT count(*) AS photos, count(DISTINCT species) AS species,
+            count(DISTINCT observer) AS observers,
+            count(*) FILTER (NOT passed_screen) AS unscreened,
+            count(DISTINCT biome_scheme) AS schemes,
+            (SELECT count(*) FROM observations) AS observations,
+            (SELECT count(*) FROM poolable_photos) AS poolable
+        FROM photos""",
+    )
+    if not found["totals"]["photos"]:
+        return found
+    return found | _species(db) | _strata(db) | _map(db)
+
+
+def _species(db: DuckDBPyConnection) -> Row:
+    commonest = rows(
+        db, f"SELECT species FROM photos GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT {MOST_SPECIES}"
+    )
+    names = [row["species"] or "" for row in commonest]
+    chosen = "WHERE list_contains($names, coalesce(species, ''))"
+    species = rows(
+        db,
+        f"""SELECT {_WITH_CURVE}, de_wit_class(liad) AS de_wit FROM by_species {chosen}
+        ORDER BY species IS NULL, mean_angle_deg, species""",
+        names=names,
+    )
+    groups = f"(SELECT {_WITH_CURVE} FROM by_species_biome_season {chosen})"
+    order = "species, biome, season"
+    return {"species": species, "groups": _excerpt(db, groups, MOST_GROUPS, order, names=names)}
+
+
+def _strata(db: DuckDBPyConnection) -> Row:
+    biomes = f"(SELECT {_WITH_CURVE} FROM by_biome)"
+    return {
+        "biomes": _excerpt(db, biomes, MOST_BIOMES, "biome IS NULL, mean_angle_deg, biome"),
+        "seasons": rows(db, f"SELECT {_WITH_CURVE} FROM by_season"),
+        "contrasts": {
+            kind: _excerpt(db, f"{kind}_contrasts", MOST_CONTRASTS, f"difference_deg, {kind}_a")
+            for kind in ("biome", "season")
+        },
+    }
+
+
+def _map(db: DuckDBPyConnection) -> Row:
+    [extent] = rows(
+        db,
+        """SELECT min(longitude) AS west, max(longitude) AS east, min(latitude) AS south,
+            max(latitude) AS north FROM poolable_photos WHERE isfinite(latitude + longitude)""",
+    )
+    if extent["west"] is None:
+        return {"frame": None, "cells": []}
+    frame = Frame.around(**extent)
+    cells = rows(
+        db,
+        f"""SELECT latitude, longitude, mean_angle_deg, n_photos, n_observations, n_species, thin
+        FROM grid({frame.cell_deg}) WHERE latitude IS NOT NULL AND longitude IS NOT NULL""",
+    )
+    return {"frame": frame, "cells": cells}
+
+
+def maize(db: DuckDBPyConnection) -> Row:
+    [totals] = rows(
+        db,
+        """SELECT count(*) AS photos, count(DISTINCT genotype) AS genotypes,
+            count(angle_from_stem_deg) AS from_stem, count(*) FILTER (turned) AS turned,
+            count(*) FILTER (corrected) AS corrected,
+            (SELECT count(plot) FROM (SELECT DISTINCT trial, plot FROM maize_plots)) AS plots
+        FROM maize WHERE status = 'measured'""",
+    )
+    origin = "stem" if totals["from_stem"] * 2 > totals["photos"] else "horizontal"
+    level = "genotype" if totals["genotypes"] else "plot"
+    groups = f"""(SELECT *, {level} AS name, n_plants AS n_observations,
+        angle_from_{origin}_deg AS angle_deg, sd_from_{origin}_deg AS sd_deg FROM maize_{level}s)"""
+    return {
+        "totals": totals,
+        "origin": origin,
+        "level": level,
+        "groups": _excerpt(db, groups, MOST_GROUPS, "trial, leaf_position, observed_on, angle_deg"),
+        "funnel": rows(
+            db,
+            """SELECT status, reason, count(*) AS n_photos FROM maize
+            GROUP BY ALL ORDER BY n_photos DESC, reason""",
+        ),
+        "histogram": rows(
+            db,
+            f"""SELECT 5 * floor(angle_from_{origin}_deg / 5)::INT AS from_deg, count(*) AS n_photos
+            FROM maize WHERE status = 'measured' AND from_deg IS NOT NULL GROUP BY 1 ORDER BY 1""",
+        ),
+    }
+
+
+def _excerpt(db: DuckDBPyConnection, view: str, most: int, order: str, **values: Any) -> Excerpt:
+    found = rows(
+        db,
+        f"""FROM (SELECT *, count(*) OVER () AS total FROM {view}
+            ORDER BY n_observations DESC, {order} LIMIT {most}) ORDER BY {order}""",
+        **values,
+    )
+    return Excerpt(found, found[0]["total"] if found else 0)

@@ -1,0 +1,65 @@
+"""A seeded random sample of the kept photos, and of those rejected for each reason."""
+
+from dataclasses import dataclass
+
+from duckdb import DuckDBPyConnection
+
+from anglecam_scale.analysis.report.findings import catalogue, rows
+from anglecam_scale.analysis.report.thumbnails import Photo
+from anglecam_scale.sources.photo_urls import is_inat_photo
+from anglecam_scale.storage import output
+from anglecam_scale.storage.store import Store
+
+KEPT, KEPT_ANYWAY = "kept", "kept_anyway"
+_SHOWN_KEPT, _SHOWN_REJECTED = 18, 6
+_CREDIT = "photo_id, uri, species, observer, licence, attribution"
+_FACTS = {
+    output.LIAD: "mean_angle_deg AS angle_deg, view_score, pitch_deg",
+    output.MAIZE: """coalesce(angle_from_stem_deg, angle_from_horizontal_deg) AS angle_deg,
+        angle_from_stem_deg, plot, genotype, collars, sha256""",
+}
+
+
+@dataclass(frozen=True)
+class Gallery:
+    name: str  # KEPT, KEPT_ANYWAY (by --keep-all) or a reason
+    drawn_from: int
+    photos: list[Photo]
+
+
+def galleries(db: DuckDBPyConnection, store: Store, part: output.Part, seed: int) -> list[Gallery]:
+    """The kept photos first, from flat to upright."""
+    passed = "passed_screen IS NOT false" if part == output.LIAD else "true"
+    draws = db.execute(
+        f"""SELECT CASE WHEN status = 'rejected' THEN reason WHEN {passed} THEN '{KEPT}'
+                ELSE '{KEPT_ANYWAY}' END AS name,
+            count(*) AS n, arg_min(photo_id, hash($seed::VARCHAR || photo_id), {_SHOWN_KEPT})
+        FROM {part.folder} WHERE status != 'failed'
+        GROUP BY 1 ORDER BY name != '{KEPT}', name != '{KEPT_ANYWAY}', n DESC, name""",
+        {"seed": f"{seed} "},
+    ).fetchall()
+    chosen = {name: ids if name == KEPT else ids[:_SHOWN_REJECTED] for name, _, ids in draws}
+    photos = _photos(db, store, part, [photo_id for ids in chosen.values() for photo_id in ids])
+    return [
+        Gallery(name, count, [photo for photo in photos if photo["photo_id"] in chosen[name]])
+        for name, count, _ in draws
+    ]
+
+
+def _photos(db: DuckDBPyConnection, store: Store, part: output.Part, ids: list[str]) -> list[Photo]:
+    wanted = "WHERE photo_id IN (SELECT unnest($ids::VARCHAR[]))"
+    columns = f"{_CREDIT}, {_FACTS[part]}"
+    photos = rows(
+        db, f"SELECT {columns} FROM {part.folder} {wanted} ORDER BY angle_deg, 1", ids=ids
+    )
+    # Only the catalogue says whether the user or a stranger gave a photo's address.
+    listed = {}
+    if table := catalogue(store, part):
+        found = rows(db, f"SELECT photo_id, uri, trusted, has_sizes FROM {table} {wanted}", ids=ids)
+        listed = {row["photo_id"]: row for row in found}
+    return [
+        photo
+        | {"trusted": False, "has_sizes": is_inat_photo(photo["uri"])}
+        | listed.get(photo["photo_id"], {})
+        for photo in photos
+    ]

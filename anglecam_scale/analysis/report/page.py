@@ -1,0 +1,106 @@
+"""Gathers the findings and the thumbnails, and fills in the templates."""
+
+import os
+from collections import Counter
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from anglecam_scale import __version__
+from anglecam_scale.analysis.products import Location, destination, written
+from anglecam_scale.analysis.provenance import Provenance
+from anglecam_scale.analysis.query import connect, explained_errors
+from anglecam_scale.analysis.report import findings, wording, world
+from anglecam_scale.analysis.report.galleries import galleries
+from anglecam_scale.analysis.report.thumbnails import Thumbnails
+from anglecam_scale.errors import UsageError
+from anglecam_scale.sources.local_files import printable
+from anglecam_scale.sources.selection import OPEN_LICENCES
+from anglecam_scale.storage import output
+from anglecam_scale.storage.store import Store
+from anglecam_scale.sweep.access import Access, access_for
+from anglecam_scale.sweep.settings import load_settings
+
+MAX_PHOTO_SECONDS = 3600
+_SIGNATURE = b'<meta name="generator" content="anglecam-scale'
+
+
+def report(
+    folder: Location,
+    out: Location | None = None,
+    *,
+    photos: bool = True,
+    photo_seconds: float = 10,
+    seed: int = 0,
+    photo_base_url: str | None = None,
+    allow_private_hosts: bool = False,
+    warn: Callable[[str], None] = lambda _: None,
+) -> Path:
+    """Writes the page and returns its path. A photo that is not had in time leaves a gap."""
+    if not 0 <= photo_seconds <= MAX_PHOTO_SECONDS:
+        raise UsageError(f"--photo-seconds must be from 0 to {MAX_PHOTO_SECONDS}.")
+    store = Store(os.fspath(folder))
+    provenance, file = Provenance.of(store), destination(store, out, "report.html")
+    if file.is_dir():
+        file /= "report.html"
+    access = _access(provenance, photo_base_url, allow_private_hosts)
+    with (
+        written(file, lambda head: _SIGNATURE in head) as unfinished,
+        connect(store.url) as db,
+        explained_errors(),
+    ):
+        drawn = {part: galleries(db, store, part, seed) for part in provenance.records}
+        shown = [photo for part in drawn.values() for gallery in part for photo in gallery.photos]
+        # They arrive while the views are computed.
+        thumbnails = Thumbnails(shown, access, photo_seconds) if photos and photo_seconds else None
+        finders = {output.LIAD: findings.leaf_angles, output.MAIZE: findings.maize}
+        sections: dict[str, Any] = dict.fromkeys(output.PARTS)
+        try:
+            for part, record in provenance.records.items():
+                to_do = findings.photos_to_do(db, store, part)
+                facts = {"record": record, "galleries": drawn[part], "to_do": to_do}
+                sections[part.actor] = finders[part](db) | facts
+        finally:
+            if thumbnails:
+                thumbnails.finish()
+        page = _template().render(
+            **sections,
+            name=printable(store.url.rpartition("/")[2]),
+            provenance=provenance,
+            made=f"{datetime.now(UTC):%Y-%m-%d}",
+            version=__version__,
+            seed=seed,
+            has_closed_photos=any(
+                "thumbnail" in photo and photo["licence"] not in OPEN_LICENCES for photo in shown
+            ),
+        )
+        unfinished.write_bytes(page.encode(errors="replace"))
+    if problems := Counter(photo["problem"] for photo in shown if "problem" in photo):
+        causes = ", ".join(f"{reason} {count}" for reason, count in problems.most_common())
+        warn(f"{problems.total()} of {len(shown)} thumbnails could not be had: {causes}.")
+    return file
+
+
+def _access(provenance: Provenance, mirror: str | None, allow_private_hosts: bool) -> Access:
+    settings = {
+        "source": [source["location"] for run in provenance.runs for source in run["sources"]],
+        "photo_base_url": mirror,
+        "allow_private_hosts": allow_private_hosts,
+    }
+    return access_for(load_settings(None, settings))
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(wording.FILTERS)
+    environment.globals["world"] = world
+    return environment.get_template("page.html")
