@@ -102,12 +102,17 @@ SELECT lower(unnest(regexp_extract_all(names, '\w+'))) AS taxon, flag FROM (VALU
 CREATE OR REPLACE MACRO _genus(genus, species) AS
 lower(coalesce(genus, split_part(ltrim(species, chr(215) || ' '), ' ', 1)));
 
+-- Numbers are much quicker to aggregate than text.
+CREATE OR REPLACE MACRO _id(name) AS CASE WHEN name IS NOT NULL THEN hash(name) END;
+
 -- Joins, because a correlated subquery would keep filters from reaching the files.
 CREATE OR REPLACE MACRO _flagged(_source) AS TABLE
-SELECT given.*, coalesce(families.flag, genera.flag) AS _flag
+SELECT
+    given.* EXCLUDE (genus_id, family_id, liad),
+    coalesce(families.flag, genera.flag) AS taxon_flag, liad
 FROM query_table(_source) given
-LEFT JOIN flagged_taxa families ON families.taxon = lower(given.family)
-LEFT JOIN flagged_taxa genera ON genera.taxon = _genus(given.genus, given.species);
+LEFT JOIN flagged_taxa families ON _id(families.taxon) = family_id
+LEFT JOIN flagged_taxa genera ON _id(genera.taxon) = genus_id;
 
 ------------------------------------------------------------------------------------------------
 -- Photos and observations
@@ -136,9 +141,29 @@ ORDER BY list_position(['measured', 'rejected', 'failed'], status), n_photos DES
 CREATE OR REPLACE MACRO _observation(observation_id, photo_id, species, season, biome) AS
 hash(coalesce(observation_id, photo_id), observation_id IS NULL, species, season, biome);
 
-CREATE OR REPLACE MACRO mean_liad(liads) AS
-CASE WHEN len(liads) = 1 THEN liads[1]::FLOAT[] WHEN len(liads) > 1 THEN
-    [list_avg([_one[_node] FOR _one IN liads])::FLOAT FOR _node IN range(1, 44)]
+-- Spelled out, because DuckDB has no sum of lists, and this is twice as quick as a loop.
+CREATE OR REPLACE MACRO _weighted_sum(l, w) AS [
+    sum(w * l[1]), sum(w * l[2]), sum(w * l[3]), sum(w * l[4]), sum(w * l[5]),
+    sum(w * l[6]), sum(w * l[7]), sum(w * l[8]), sum(w * l[9]), sum(w * l[10]),
+    sum(w * l[11]), sum(w * l[12]), sum(w * l[13]), sum(w * l[14]), sum(w * l[15]),
+    sum(w * l[16]), sum(w * l[17]), sum(w * l[18]), sum(w * l[19]), sum(w * l[20]),
+    sum(w * l[21]), sum(w * l[22]), sum(w * l[23]), sum(w * l[24]), sum(w * l[25]),
+    sum(w * l[26]), sum(w * l[27]), sum(w * l[28]), sum(w * l[29]), sum(w * l[30]),
+    sum(w * l[31]), sum(w * l[32]), sum(w * l[33]), sum(w * l[34]), sum(w * l[35]),
+    sum(w * l[36]), sum(w * l[37]), sum(w * l[38]), sum(w * l[39]), sum(w * l[40]),
+    sum(w * l[41]), sum(w * l[42]), sum(w * l[43])
+];
+
+-- An aggregate, like avg.
+CREATE OR REPLACE MACRO mean_liad(liad, weight := 1) AS CASE WHEN count(liad) > 0 THEN [
+    (_sum / sum(CASE WHEN liad IS NOT NULL THEN weight END))::FLOAT
+    FOR _sum IN _weighted_sum(liad, weight)
+] END;
+
+-- The same for groups of mostly one row, where a list takes far less memory than 43 sums.
+CREATE OR REPLACE MACRO _list_mean(liads) AS CASE
+    WHEN len(liads) = 1 THEN liads[1]
+    WHEN len(liads) > 1 THEN [list_avg([_one[_at] FOR _one IN liads])::FLOAT FOR _at IN range(1, 44)]
 END;
 
 CREATE OR REPLACE VIEW observations WITH (DEFER_BINDING) AS
@@ -148,6 +173,8 @@ WITH observed AS (
         species,
         min(genus) AS genus,
         min(family) AS family,
+        _id(_genus(min(genus), species)) AS genus_id,
+        _id(lower(min(family))) AS family_id,
         min(observer) AS observer,
         arg_min(latitude, photo_id) AS latitude,
         arg_min(longitude, photo_id) AS longitude,
@@ -158,17 +185,17 @@ WITH observed AS (
         biome_scheme,
         count(*) AS n_photos,
         avg(mean_angle_deg) AS mean_angle_deg,
-        mean_liad(list(liad) FILTER (liad IS NOT NULL)) AS liad
+        _list_mean(list(liad) FILTER (liad IS NOT NULL)) AS liad
     FROM photos
     WHERE status = 'measured'
     GROUP BY species, season, biome, biome_scheme,
         _observation(photos.observation_id, photo_id, species, season, biome)
 )
-SELECT * EXCLUDE (_flag, liad), _flag AS taxon_flag, liad FROM _flagged('observed');
+FROM _flagged('observed');
 
--- A cell is one observer's observations of one species in one group: their number `n`, their
--- `mean`, and their sum of `squares` about it. An observation with no observer has a cell of its
--- own. Unmeasured photos are counted in a cell with n = 0, so that the files are read only once.
+-- A cell is one observer's observations of one species in the group `key`: their number `n`,
+-- their `mean`, and their sum of `squares` about it. An observation with no observer has a cell of
+-- its own. Unmeasured photos are counted in a cell with n = 0, so that the files are read once.
 CREATE OR REPLACE MACRO _cells(_source, _groups, _keep) AS TABLE
 WITH scanned AS (
     SELECT
@@ -176,26 +203,26 @@ WITH scanned AS (
         CASE WHEN status = 'measured' THEN
             _observation(observation_id, photo_id, species, season, biome)
         END AS observation,
-        CASE WHEN status = 'measured' AND observer IS NOT NULL THEN hash(observer) END AS person,
-        CASE WHEN status = 'measured' THEN genus END AS genus,
-        CASE WHEN status = 'measured' THEN family END AS family
+        CASE WHEN status = 'measured' THEN _id(observer) END AS person,
+        CASE WHEN status = 'measured' THEN _id(_genus(genus, species)) END AS genus_id,
+        CASE WHEN status = 'measured' THEN _id(lower(family)) END AS family_id
     FROM query_table(_source)
     WHERE _keep
 ), observed AS (
     SELECT
-        key, species, observation, min(person) AS person, min(genus) AS genus,
-        min(family) AS family, count(observation) AS n_photos, count(passed_screen) AS n_screened,
-        count(nullif(passed_screen, false)) AS n_passed, avg(mean_angle_deg) AS angle,
-        mean_liad(list(liad) FILTER (liad IS NOT NULL)) AS liad
+        key, species, observation, min(person) AS person, min(genus_id) AS genus_id,
+        min(family_id) AS family_id, count(observation) AS n_photos,
+        count(passed_screen) AS n_screened, count(nullif(passed_screen, false)) AS n_passed,
+        avg(mean_angle_deg) AS angle, _list_mean(list(liad) FILTER (liad IS NOT NULL)) AS liad
     FROM scanned
     GROUP BY key, species, observation
 )
 SELECT
     key, species, coalesce(person, observation) AS observer, count(person) > 0 AS is_named,
-    min(genus) AS genus, min(family) AS family, sum(n_photos)::BIGINT AS n_photos,
+    min(genus_id) AS genus_id, min(family_id) AS family_id, sum(n_photos)::BIGINT AS n_photos,
     sum(n_screened)::BIGINT AS n_screened, sum(n_passed)::BIGINT AS n_passed,
     count(observation) AS n, avg(angle) AS mean, var_pop(angle) * count(angle) AS squares,
-    list(liad) FILTER (liad IS NOT NULL) AS liads
+    _list_mean(list(liad) FILTER (liad IS NOT NULL)) AS liad
 FROM observed
 GROUP BY key, species, coalesce(person, observation);
 
@@ -280,19 +307,20 @@ FROM _corrected('with_margin', true);
 
 CREATE OR REPLACE MACRO _species_totals(_source) AS TABLE
 SELECT
-    key, species, min(genus) AS genus, min(family) AS family, sum(n_photos)::BIGINT AS n_photos,
+    key, species, min(genus_id) AS genus_id, min(family_id) AS family_id,
+    sum(n_photos)::BIGINT AS n_photos,
     sum(n_screened)::BIGINT AS n_screened, sum(n_passed)::BIGINT AS n_passed,
     sum(n)::BIGINT AS n_observations, count(nullif(is_named, false)) AS n_observers,
     sum(n * mean) / n_observations AS estimate,
     greatest(sum(n * mean * mean) - n_observations * estimate ** 2, 0) AS between_squares,
     sum(squares) + between_squares AS total_squares,
     list(n::DOUBLE) FILTER (n > 0) AS sizes, list(mean) FILTER (n > 0) AS means,
-    mean_liad(flatten(list(liads))) AS liad
+    mean_liad(liad, n) AS liad
 FROM query_table(_source)
 GROUP BY key, species;
 
--- This is `_balanced` and `_spread` below in closed form, which one species allows. It needs no
--- join, so a filter on `species` reaches the files.
+-- This is `_balanced` and `_spread` below in closed form, which one species allows. It reads each
+-- step once and joins no two of them, so a filter on `species` reaches the files.
 CREATE OR REPLACE MACRO _species_means(_groups, _keep) AS TABLE
 WITH cells AS (FROM _cells('photos', _groups, _keep)),
 shared AS (
@@ -315,18 +343,16 @@ shared AS (
     FROM summed
 ), estimated AS (
     SELECT
-        species, key, genus, family, n_photos, n_observations, n_observers, liad,
+        species, key, genus_id, family_id, n_photos, n_observations, n_observers, liad,
         n_passed / nullif(n_screened, 0) AS share_passed,
-        CASE WHEN n_observations > 0 THEN estimate END AS estimate,
+        estimate,
         CASE WHEN n_observations > 1 THEN sqrt(total_squares / (n_observations - 1)) END AS sd_deg,
         n_observations AS n_effective, len(sizes) AS n_independent,
         spread.estimate - balanced AS shift, (1 - sum_2) ** 2 / (sum_2 - sum_3) AS df,
         CASE WHEN len(sizes) > 1 THEN sqrt(scatter / (1 - sum_2)) / weight END AS se
     FROM spread
 ), published AS (FROM _published('estimated'))
-SELECT
-    * EXCLUDE (genus, family, _flag, liad),
-    CASE WHEN species IS NOT NULL THEN _flag END AS taxon_flag, liad
+SELECT * REPLACE (CASE WHEN species IS NOT NULL THEN taxon_flag END AS taxon_flag)
 FROM _flagged('published');
 
 -- For example: FROM species_means({year: year(observed_on)}, keep := latitude > 0)
@@ -378,40 +404,54 @@ WITH measured AS MATERIALIZED (
     FROM placed JOIN observers USING (grp, observer) JOIN shares USING (grp)
 ), balanced AS (
     SELECT
-        stratum, sum(w) AS weight, sum(w * mean) / weight AS centre,
-        sum(w * w * (observer_share + noise)) / weight ** 2 AS variance
+        stratum, count(*) > 1 AS is_repeated, sum(w) AS weight, sum(w * mean) / weight AS centre,
+        sum(w * w * (observer_share + noise)) / weight ** 2 AS centre_variance
     FROM weighted GROUP BY stratum
 )
--- `_u` terms are shared by an observer's cells and add as they are; `_e` terms are variances.
--- `residual_` ones describe the residual, which has lost what the stratum's mean took up.
+-- Variances are in units of an observation's. `_u` terms are shared by an observer's cells and add
+-- up before squaring; `_e` terms are independent. A residual lacks what the centre took up.
 SELECT
-    stratum, observer, is_named, w / weight AS v, (share - v) * mean AS shift,
-    v * (mean - centre) AS residual,
+    stratum, observer, is_named, is_repeated, w / weight AS v, (share - v) * mean AS shift,
+    observer_share + noise AS variance,
     v * sqrt(observer_share) AS error_u, v * v * noise AS error_e,
-    error_u * (1 - v) AS residual_u,
-    error_e * (1 - v) ** 2 + v * v * (variance - v * v * (observer_share + noise)) AS residual_e
+    v * (mean - centre) AS residual, error_u * (1 - v) AS residual_u,
+    error_e * (1 - v) ** 2 + v * v * (centre_variance - v * v * variance) AS residual_e,
+    (mean - centre) ** 2 / variance AS standard_square,
+    1 - 2 * v + centre_variance / variance AS freedom
 FROM weighted JOIN balanced USING (stratum);
 
 -- The error of each sum of strata's means, which `_terms` lists as (sum_id, stratum, factor).
--- Residuals are added up by observer, and their squares scaled by what the variance components
--- expect of the sum over what they expect of those squares.
+-- Residuals are added up by observer, squared, and scaled from the variance that they should have
+-- (`seen`) to that of the errors (`repeated`). A stratum with one observer leaves no residual, so
+-- its part is filled in from all the other cells, weighted alike.
 CREATE OR REPLACE MACRO _spread(_source, _terms) AS TABLE
 WITH observers AS (
     SELECT
         sum_id, bool_or(is_named) AS is_named, sum(factor * shift) AS shift,
         sum(factor * residual) ** 2 AS scatter,
+        sum(factor * residual_u) ** 2 + sum(factor * factor * residual_e) AS seen,
         sum(factor * error_u) ** 2 + sum(factor * factor * error_e) AS whole,
-        sum(factor * residual_u) ** 2 + sum(factor * factor * residual_e) AS seen
+        sum(is_repeated::INT * factor * error_u) ** 2
+            + sum(is_repeated::INT * factor * factor * error_e) AS repeated,
+        sum(standard_square) AS standard_squares, sum(freedom) AS freedom
     FROM _balanced(_source) JOIN query_table(_terms) USING (stratum)
     GROUP BY sum_id, observer
+), sums AS (
+    SELECT
+        sum_id, count(nullif(is_named, false)) AS n_observers, count(*) AS n_independent,
+        sum(shift) AS shift, sum(freedom) > 1e-6 AS has_residuals,
+        least(sum(repeated), sum(whole)) AS direct, sum(whole) - direct AS filled,
+        sum(scatter) / sum(seen) AS direct_unit,
+        sum(seen) ** 2 / sum(seen * repeated) AS direct_df,
+        sum(standard_squares) / sum(freedom) AS filled_unit,
+        least(sum(freedom), n_independent - 1) AS filled_df
+    FROM observers GROUP BY sum_id
 )
 SELECT
-    sum_id, count(nullif(is_named, false)) AS n_observers, count(*) AS n_independent,
-    sum(shift) AS shift, sum(seen) ** 2 / sum(seen * whole) AS df,
-    CASE WHEN sum(seen) > 1e-12 * sum(whole) THEN sqrt(sum(scatter) * sum(whole) / sum(seen)) END
-        AS se
-FROM observers
-GROUP BY sum_id;
+    sum_id, n_observers, n_independent, shift,
+    CASE WHEN has_residuals THEN sqrt(direct * direct_unit + filled * filled_unit) END AS se,
+    (direct + filled) ** 2 / (direct ** 2 / direct_df + filled ** 2 / filled_df) AS df
+FROM sums;
 
 -- For example: FROM pooled_means({biome: biome, north: latitude > 0}, keep := passed_screen)
 CREATE OR REPLACE MACRO pooled_means(groups, keep := true) AS TABLE
@@ -425,7 +465,7 @@ pooled AS MATERIALIZED (
         sum(n_observations)::BIGINT AS n_observations,
         sum(n_passed) / nullif(sum(n_screened), 0) AS share_passed,
         avg(estimate) AS estimate, stddev_samp(totals.estimate) AS sd_deg,
-        mean_liad(list(liad) FILTER (liad IS NOT NULL)) AS liad
+        mean_liad(liad) AS liad
     FROM totals GROUP BY key
 ), terms AS (
     SELECT sum_id, hash(totals.key, species) AS stratum, 1 / n_strata AS factor

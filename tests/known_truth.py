@@ -1,0 +1,95 @@
+"""Outputs with planted angles, written directly and without a sweep."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from anglecam_scale.storage import output
+from anglecam_scale.storage.schema import photo_schema
+from anglecam_scale.storage.store import Store
+
+MODEL = "planted@000000000000"
+TRUE_MEAN_DEG = 45
+SD_DEG = 6  # of an observation about its species' mean, its observer's part included
+
+
+def photo_table(columns):
+    """A column is a sequence, or one value for all. Photos are measured unless it says not."""
+    count = max(len(values) for values in columns.values() if not np.isscalar(values))
+    given = {
+        "photo_id": np.arange(count),
+        "dropped": False,
+        "will_retry": False,
+        "status": "measured",
+        "passed_screen": True,
+        "biome_scheme": "koppen-geiger",
+    } | columns
+    arrays = {
+        name: pa.repeat(values, count) if np.isscalar(values) else values
+        for name, values in given.items()
+    }
+    schema = photo_schema()
+    absent = {field.name: pa.nulls(count, field.type) for field in schema}
+    return pa.table(absent | arrays).cast(schema)
+
+
+def write_output(folder, columns, model=MODEL):
+    (folder / output.PHOTOS).mkdir(parents=True)
+    table = photo_table(columns)
+    pq.write_table(table.slice(0, 0), folder / output.COLUMNS_FILE)
+    pq.write_table(table, folder / output.shard_file(0))
+    record = {"model": model, "identity": {"fetch_size": "large"}, "runs": []}
+    output.write_record(Store(str(folder)), record)
+    return folder
+
+
+def write_rows(folder, rows, model=MODEL):
+    """From a dict a photo, which is rejected if it has no `mean_angle_deg`."""
+    kept = ["mean_angle_deg" in row for row in rows]
+    rows = [
+        {"status": "measured" if k else "rejected", "passed_screen": k, "dropped": False} | row
+        for row, k in zip(rows, kept, strict=True)
+    ]
+    names = {name for row in rows for name in row}
+    return write_output(folder, {name: [row.get(name) for row in rows] for name in names}, model)
+
+
+def surveys(rng, count, observers, observer_share, means=TRUE_MEAN_DEG):
+    """Columns for `count` independent repeats of one design, told apart by `dataset_key`.
+
+    `observers` numbers the observer of each observation, and `means` are their true angles.
+    """
+    observers = np.asarray(observers)
+    people = rng.normal(size=(count, observers.max() + 1))[:, observers]
+    noise = rng.normal(size=people.shape)
+    errors = SD_DEG * (observer_share**0.5 * people + (1 - observer_share) ** 0.5 * noise)
+    return {
+        "dataset_key": np.repeat(np.arange(count), len(observers)),
+        "observer": np.tile(observers, count),
+        "mean_angle_deg": (means + errors).ravel(),
+    }
+
+
+def coverage(db, source, truth, low="sampling_low_deg", high="sampling_high_deg"):
+    """The share of the rows whose interval holds the truth. A missing interval does not."""
+    inside = f"coalesce({truth} BETWEEN {low} AND {high}, false)"
+    return db.sql(f"SELECT avg({inside}::INT) FROM {source}").fetchall()[0][0]
+
+
+def species_surveys(rng, count, observers, observer_share, species):
+    """`species` numbers each observation's. Their true means differ, about TRUE_MEAN_DEG."""
+    species = np.unique(species, return_inverse=True)[1]
+    offsets = np.linspace(-10, 10, species.max() + 1)
+    means = TRUE_MEAN_DEG + (offsets - offsets.mean())[species]
+    columns = surveys(rng, count, observers, observer_share, means)
+    return columns | {"species": np.tile(species, count)}
+
+
+def audit_sample(rng, labels, predictions, count):
+    """Arguments for `audit.fitted`, drawn within bands much as `label` draws them."""
+    bands = (predictions // 15).clip(1, 4)
+    names, sizes = np.unique(bands, return_counts=True)
+    picked = np.maximum(2, (count * sizes**0.5 / (sizes**0.5).sum()).round()).astype(int)
+    draws = zip(names, picked, strict=True)
+    chosen = np.concatenate([rng.choice(np.flatnonzero(bands == b), n, False) for b, n in draws])
+    return labels[chosen], predictions[chosen], np.repeat(sizes / picked, picked), bands[chosen]
