@@ -3,8 +3,6 @@
 import os
 from pathlib import Path
 
-import platformdirs
-
 from anglecam_scale.errors import UsageError
 
 PACKAGE = Path(__file__).parent
@@ -17,6 +15,8 @@ SCHEMAS = PACKAGE / "schemas" if (PACKAGE / "schemas").is_dir() else PACKAGE.par
 
 def cache_dir(name: str) -> Path:
     """A folder for things that can be downloaded or built again."""
+    import platformdirs  # late, so that the networks load on a machine with only PyTorch
+
     root = os.environ.get("ANGLECAM_CACHE") or platformdirs.user_cache_dir("anglecam-scale")
     folder = Path(root).absolute() / name
     folder.mkdir(parents=True, exist_ok=True)

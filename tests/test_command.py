@@ -58,7 +58,21 @@ def test_known_failure_14_one_cpu_sweeps_quietly_and_stays_on_loopback(tmp_path)
     assert set(addresses) <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
-def test_known_failures_12_and_16_a_killed_sweep_resumes(tmp_path):
+@pytest.fixture(scope="session")
+def must_end():
+    """Ray's agents spend a minute trying to report a death, which the suite need not sit out."""
+    yield (processes := [])
+    wait_until_gone(processes)
+
+
+def wait_until_gone(processes):
+    deadline = time.monotonic() + 120
+    while any(map(_alive, processes)):
+        assert time.monotonic() < deadline, "Ray outlived the sweep"
+        time.sleep(0.1)
+
+
+def test_known_failures_12_and_16_a_killed_sweep_resumes(tmp_path, must_end):
     out, held = tmp_path / "out", True
 
     def answer(request):
@@ -81,15 +95,14 @@ def test_known_failures_12_and_16_a_killed_sweep_resumes(tmp_path):
                 time.sleep(0.05)
             second = command(*call)
             assert (second.returncode, "being written" in second.stderr) == (2, True)
-            family = first.children(recursive=True)
+            must_end += first.children(recursive=True)
+            workers = [process for process in must_end if "MapWorker" in str(process.cmdline())]
         finally:
             first.send_signal(signal.SIGKILL)
             first.wait()
         held = False
-        orphans = psutil.wait_procs(family, timeout=5)[1]
-        while any(_alive(orphan) for orphan in orphans):
-            assert time.monotonic() < deadline, "Ray outlived the sweep"
-            time.sleep(0.1)
+        assert workers
+        wait_until_gone(workers)
 
         saved = set(by_id(out, "uri").values())
         assert 128 <= len(saved) == len(ids(out)) < 500

@@ -3,22 +3,25 @@ import os
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from photos import sample_files
 from PIL import Image
+from safetensors.torch import load_file, save_file
 from servers import Reply, serve
 
 from anglecam_scale.errors import UnavailableError, UsageError
 from anglecam_scale.fetching import session
 from anglecam_scale.imaging import decode
-from anglecam_scale.models import downloads, liad, networks
+from anglecam_scale.models import downloads, liad, networks, verdicts
 from anglecam_scale.models.engines import choice, drift
-from anglecam_scale.models.engines.pytorch import TorchEngine
 from anglecam_scale.models.predictor import Predictor
 from anglecam_scale.models.published import read_checkpoint
+from anglecam_scale.training import screen_examples
 
 
 @pytest.fixture(scope="module")
@@ -43,9 +46,8 @@ def test_exact_matches_the_authors_code_and_the_default_stays_in_budget(data, st
     large = [tmp_path / file.name for file in files[::6]]
     for file, copy in zip(files[::6], large, strict=True):
         Image.open(file).convert("RGB").resize((2048, 1536)).save(copy, quality=90)
-    same_engine = default.engine.name == exact.engine.name
-    for photos in (large,) if same_engine else (large, files):
-        changes = liad.mean_angle(default.liads(photos) - exact.liads(photos))
+    for photos, reference in ((large, exact.liads(large)), (files, found)):
+        changes = liad.mean_angle(default.liads(photos) - reference)
         assert np.abs(changes).mean() <= 0.5
         assert abs(changes.mean()) <= 0.2
 
@@ -117,25 +119,46 @@ def test_the_published_model_is_verified_and_downloaded_once(zenodo, checkpoint)
     assert not zenodo.requests
 
 
+def previews(files):
+    return np.stack([decode.preview(file.read_bytes()).pixels for file in files])
+
+
 def test_the_fast_screen_agrees_with_float32_and_is_compiled_once(monkeypatch):
-    screen = networks.screen()
-    photos = np.stack([decode.preview(file.read_bytes()).pixels for file in sample_files()])
+    screen, photos = replace(networks.screen(), gate=None), previews(sample_files())
     fast = choice.load_engine(screen, choice.best_runtime(has_gpu=False), 2)
     outputs = fast(photos)
-    assert drift.between(
-        screen, outputs, TorchEngine(screen, "cpu", "float32", 2)(photos)
-    ).acceptable
+    reference = choice.load_engine(screen, "torch", 2, exact=True)(photos)
+    assert drift.between(screen, outputs, reference).acceptable
     assert np.array_equal(fast(photos[5:6]), outputs[5:6]), "neighbours must not matter"
 
     monkeypatch.setattr(choice, "_choose", None)
     assert choice.load_engine(screen, choice.best_runtime(has_gpu=False), 1).name == fast.name
 
 
+def test_the_gate_spares_the_screen_most_photos_and_loses_few(data):
+    photos = previews(example.file for example in screen_examples.labelled("test"))
+    screen, runtime = networks.screen(), choice.best_runtime(has_gpu=False)
+    gated = choice.load_engine(screen, runtime, 2)(photos)
+    alone = choice.load_engine(replace(screen, gate=None), runtime, 2)(photos)
+    screened = (gated == alone).all(axis=1)
+    passes = alone[:, verdicts.SCORE] >= verdicts.PASS_SCORE
+    assert screened.mean() < 0.5
+    assert screened[passes].mean() >= 0.95
+    assert (gated[~screened, verdicts.SCORE] < verdicts.PASS_SCORE).all()
+
+
+def test_only_the_screen_that_taught_the_gate_has_it(tmp_path):
+    save_file(load_file(networks.SCREEN_FILE), tmp_path / "mine.safetensors", {"by": "a user"})
+    assert networks.screen(str(tmp_path / "mine.safetensors")).gate is None
+    assert networks.screen().gate
+    assert choice.load_engine(networks.screen(), "torch", 2, exact=True).name == "torch-cpu-float32"
+
+
 def test_an_engine_that_drifts_is_not_used(monkeypatch, tmp_path):
     monkeypatch.setattr(choice, "cache_dir", lambda _: tmp_path)
     monkeypatch.setattr(choice, "_candidates", lambda *_: ("any", ["float16", "float32"]))
     monkeypatch.setattr(drift, "_PHOTOS", 1)
-    screen = networks.screen()
+    screen = replace(networks.screen(), gate=None)
     assert choice.load_engine(screen, "torch", 2).name == "torch-cpu-float16"
 
     monkeypatch.setattr(choice, "_candidates", lambda *_: ("other", ["float16", "float32"]))
@@ -148,3 +171,14 @@ def test_model_code_needs_no_ray_duckdb_or_polars():
 import anglecam_scale.models.predictor, anglecam_scale.models.engines.pytorch
 print(sorted({"ray", "duckdb", "polars"} & set(sys.modules)))"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_the_gpu_benchmark_needs_only_torch_torchvision_and_timm(checkpoint):
+    code = """import runpy, sys
+sys.modules.update(dict.fromkeys(["cv2", "platformdirs", "requests", "pydantic", "openvino"]))
+runpy.run_path("benchmarks/gpu.py", run_name="__main__")"""
+    command = [sys.executable, "-c", code, checkpoint, "--device", "cpu", "--count", "1"]
+    printed = subprocess.check_output(command, text=True, cwd=Path(__file__).parents[1])
+    drifts = [float(line.split("drift ")[1].split("°")[0]) for line in printed.splitlines()]
+    assert len(drifts) == 4
+    assert max(drifts) < 0.5

@@ -1,6 +1,8 @@
-"""The two model inputs. Both squash the whole photo to a square."""
+"""The two model inputs. Both squash the whole photo to a square.
 
-import cv2
+OpenCV is imported late, so that the networks load on a machine with only PyTorch.
+"""
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,11 +14,15 @@ SCREEN_PX = 140
 
 def for_measuring(photo: Pixels) -> Pixels:
     """The authors' resize. Antialiasing it would move the published model by about 2°."""
+    import cv2
+
     return np.asarray(cv2.resize(photo, (MEASURE_PX, MEASURE_PX), interpolation=cv2.INTER_LINEAR))
 
 
 def for_screening(photo: Pixels) -> Pixels:
     """Averaged down, so that a small copy and its original look alike."""
+    import cv2
+
     ratio = max(2, round(max(photo.shape[:2]) / SCREEN_PX))
     if ratio <= 4:  # averaging by a whole ratio is quicker, even with this step before it
         photo = np.asarray(cv2.resize(photo, (ratio * SCREEN_PX, ratio * SCREEN_PX)))

@@ -1,6 +1,6 @@
 """DINOv2 ViT-S/14, which every network here is built on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import timm
@@ -10,14 +10,14 @@ from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 from torch.nn import functional
 
-from anglecam_scale.models.downloads import dinov2_file
-
 WIDTH = 384
 PATCH_PX = 14
 _STORED_GRID = 37
 
 
 def dinov2_weights() -> dict[str, Tensor]:
+    from anglecam_scale.models.downloads import dinov2_file  # the published model needs none
+
     return load_file(dinov2_file())
 
 
@@ -50,6 +50,13 @@ class Backbone(nn.Module):
     def embed(self, photos: Tensor) -> Tensor:
         """The tokens that enter the first block."""
         return self.vit._pos_embed(self.vit.patch_embed(self.normalise(photos)))
+
+    def tokens_after(self, photos: Tensor, depths: Sequence[int]) -> list[Tensor]:
+        """After each of these numbers of blocks."""
+        tokens = [self.embed(photos)]
+        for block in self.vit.blocks[: max(depths)]:
+            tokens.append(block(tokens[-1]))
+        return [tokens[depth] for depth in depths]
 
     def class_token(self, photos: Tensor) -> Tensor:
         """After the last block and the final norm."""

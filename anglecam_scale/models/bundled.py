@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from anglecam_scale.imaging.resize import MEASURE_PX
+from anglecam_scale.models import int8_blocks
 from anglecam_scale.models.backbone import PATCH_PX, WIDTH, Backbone, dinov2_weights
 from anglecam_scale.models.liad import NODES_DEG
 
@@ -24,14 +25,8 @@ class Taps(nn.Module):
         self.backbone = Backbone(dinov2_weights(), MEASURE_PX)
 
     def forward(self, photos: Tensor) -> Tensor:
-        vit = self.backbone.vit
-        tokens = self.backbone.embed(photos)
-        tapped = []
-        for depth, block in enumerate(vit.blocks[: TAPS[-1]], 1):
-            tokens = block(tokens)
-            if depth in TAPS:
-                tapped.append(functional.layer_norm(tokens[:, 1:], (WIDTH,), eps=1e-6))
-        return torch.cat(tapped, dim=-1)
+        tapped = self.backbone.tokens_after(photos, TAPS)
+        return torch.cat([functional.layer_norm(x[:, 1:], (WIDTH,), eps=1e-6) for x in tapped], -1)
 
 
 class Reading(NamedTuple):
@@ -76,9 +71,11 @@ class Head(nn.Module):
 class BundledNetwork(nn.Module):
     """8-bit photos (batch, 224, 224, 3) to probabilities on `NODES_DEG`."""
 
-    def __init__(self, weights: Mapping[str, Tensor]) -> None:
+    def __init__(self, weights: Mapping[str, Tensor], quantised: bool = False) -> None:
         super().__init__()
         self.taps = Taps()
+        if quantised:
+            int8_blocks.quantise_finely(self.taps.backbone.vit, TAPS[-1])
         self.head = Head(depth=sum(name.endswith("attn.qkv.weight") for name in weights))
         self.head.load_state_dict({name: weights[name] for name in self.head.state_dict()})
 

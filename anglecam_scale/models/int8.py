@@ -1,41 +1,48 @@
 """8-bit linear layers, written so that OpenVINO turns them into integer kernels."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-# How much of a channel's range moves from the activations into the weights (SmoothQuant's alpha).
-_SMOOTHING = 0.5
 _LEVELS_USED = 240  # of 255, which leaves room for inputs beyond the ranges seen
 
 
-def input_ranges(network: nn.Module, photos: Tensor) -> dict[str, Tensor]:
-    """For each linear layer of the transformer: the least, most and mean of each input channel."""
-    ranges: dict[str, Tensor] = {}
-    names = {layer: name for name, layer in network.named_modules() if ".blocks." in name}
-
-    def record(layer: nn.Module, inputs: tuple[Tensor]) -> None:
-        tokens = inputs[0].flatten(0, 1)
-        ranges[names[layer]] = torch.stack([tokens.amin(0), tokens.amax(0), tokens.mean(0)])
-
-    hooks = [x.register_forward_pre_hook(record) for x in names if isinstance(x, nn.Linear)]
+@contextmanager
+def watching(network: nn.Module, record: Callable[[str, Tensor], None]) -> Iterator[None]:
+    """`record` is given the name and the input of each linear layer of the transformer."""
+    names = {layer: name for name, layer in network.named_modules() if "blocks." in name}
+    hooks = [
+        layer.register_forward_pre_hook(lambda layer, inputs: record(names[layer], inputs[0]))
+        for layer in names
+        if isinstance(layer, nn.Linear)
+    ]
     with torch.no_grad():
-        network(photos)
+        yield
     for hook in hooks:
         hook.remove()
+
+
+def range_of(tokens: Tensor) -> Tensor:
+    """The least, most and mean of each channel."""
+    tokens = tokens.flatten(0, -2)
+    return torch.stack([tokens.amin(0), tokens.amax(0), tokens.mean(0)])
+
+
+def input_ranges(network: nn.Module, photos: Tensor) -> dict[str, Tensor]:
+    ranges: dict[str, Tensor] = {}
+    with watching(network, lambda name, tokens: ranges.update({name: range_of(tokens)})):
+        network(photos)
     return ranges
 
 
-def quantise(network: nn.Module, ranges: Mapping[str, Tensor]) -> None:
-    for name, seen in ranges.items():
-        layer = network.get_submodule(name)
-        assert isinstance(layer, nn.Linear)
-        network.set_submodule(name, _Int8Linear(layer, *seen.float()))
+class Int8Linear(nn.Module):
+    """`smoothing` is how much of a channel's range moves from the input into the weights
+    (SmoothQuant's alpha). `nudges` move weights off their nearest level.
+    """
 
-
-class _Int8Linear(nn.Module):
     gain: Tensor
     offset: Tensor
     levels: Tensor
@@ -43,22 +50,37 @@ class _Int8Linear(nn.Module):
     bias: Tensor
 
     @torch.no_grad()
-    def __init__(self, layer: nn.Linear, low: Tensor, high: Tensor, mean: Tensor) -> None:
+    def __init__(
+        self,
+        layer: nn.Linear,
+        seen: Tensor,
+        smoothing: float = 0.5,
+        nudges: Tensor | int = 0,
+        rounds_input: bool = True,
+    ) -> None:
         super().__init__()
+        self.rounds_input = rounds_input
+        low, high, mean = seen.float()
         span = (high - low).clamp_min(1e-4)
-        unit = span**_SMOOTHING / layer.weight.norm(dim=0).clamp_min(1e-5) ** (1 - _SMOOTHING)
+        unit = span**smoothing / layer.weight.norm(dim=0).clamp_min(1e-5) ** (1 - smoothing)
         unit *= (span / unit).max() / _LEVELS_USED
         weight = layer.weight * unit
         self.register_buffer("gain", 1 / unit)
         self.register_buffer("offset", 128 - (high + low) / 2 / unit)
         self.register_buffer("step", weight.abs().amax(1, keepdim=True).clamp_min(1e-12) / 127)
-        self.register_buffer("levels", (weight / self.step).round().to(torch.int8))
+        levels = ((weight / self.step).round() + nudges).clamp(-127, 127)
+        self.register_buffer("levels", levels.to(torch.int8))
         # Exact at the mean input, so that rounding the weights adds no bias.
         rounded_at_mean = (self.levels * self.step) @ (mean * self.gain + self.offset)
         self.register_buffer("bias", layer(mean) - rounded_at_mean)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        rounded = torch.fake_quantize_per_tensor_affine(
-            tokens * self.gain + self.offset, 1.0, 0, 0, 255
-        )
-        return functional.linear(rounded, self.levels.float() * self.step, self.bias)
+        return self.in_parts(tokens, 1)[0]
+
+    def in_parts(self, tokens: Tensor, count: int) -> list[Tensor]:
+        """Splitting the weights is done once. Splitting the result would copy it every time."""
+        scaled = tokens * self.gain + self.offset
+        if self.rounds_input:
+            scaled = torch.fake_quantize_per_tensor_affine(scaled, 1.0, 0, 0, 255)
+        parts = zip(*(x.chunk(count) for x in (self.levels, self.step, self.bias)), strict=True)
+        return [functional.linear(scaled, w.float() * step, bias) for w, step, bias in parts]

@@ -1,7 +1,8 @@
 """Networks by name. PyTorch is imported only when one has to be built."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -21,7 +22,8 @@ if TYPE_CHECKING:
 
 PUBLISHED = "anglecam-v2"
 BUNDLED = "bundled"
-_TELLTALES = {"screen": "head.hidden.bias", "bundled": "project.bias"}
+SCREEN_FILE, GATE_FILE = WEIGHTS / "screen.safetensors", WEIGHTS / "gate.safetensors"
+_TELLTALES = {"screen": "head.hidden.bias", "gate": "head.hidden.bias", "bundled": "project.bias"}
 
 
 @dataclass(frozen=True)
@@ -29,22 +31,27 @@ class Network:
     """Names weights in the cache. It holds no path, so it means the same on every node."""
 
     name: str
-    layout: Literal["screen", "bundled", "published"]
+    layout: Literal["screen", "gate", "bundled", "published"]
     sha256: str
+    gate: "Gate | None" = None
 
     @property
     def version(self) -> str:
         return f"{self.name}@{self.sha256[:12]}"
 
     @property
+    def is_screen(self) -> bool:
+        return self.layout in ("screen", "gate")
+
+    @property
     def input_px(self) -> int:
-        return SCREEN_PX if self.layout == "screen" else MEASURE_PX
+        return SCREEN_PX if self.is_screen else MEASURE_PX
 
     @property
     def weight_files(self) -> list[str]:
         """Their digests in the weight cache."""
         backbone = [] if self.layout == "published" else [downloads.DINOV2_SHA256]
-        return [self.sha256, *backbone]
+        return [self.sha256, *backbone, *([self.gate.network.sha256] if self.gate else [])]
 
     def interval_table(self) -> "Values | None":
         """None for a model that was not calibrated."""
@@ -57,21 +64,37 @@ class Network:
 
         from anglecam_scale.models.bundled import BundledNetwork
         from anglecam_scale.models.published import PublishedNetwork
-        from anglecam_scale.models.screen import ScreenNetwork
+        from anglecam_scale.models.screen import GATE, ScreenNetwork
 
-        weights = load_file(weight_cache.path(self.sha256))
-        if self.layout == "screen":
-            return ScreenNetwork(weights, int8).eval()
-        return (BundledNetwork if self.layout == "bundled" else PublishedNetwork)(weights).eval()
+        kinds: dict[str, Callable[..., nn.Module]] = {
+            "screen": ScreenNetwork,
+            "gate": partial(ScreenNetwork, design=GATE),
+            "bundled": BundledNetwork,
+            "published": PublishedNetwork,
+        }
+        return kinds[self.layout](load_file(weight_cache.path(self.sha256)), int8).eval()
+
+
+@dataclass(frozen=True)
+class Gate:
+    """A quick imitation of one screen. A photo that it scores lower is spared the screen."""
+
+    network: Network
+    least_score: float
 
 
 def screen(path: str | None = None) -> Network:
-    if path is None:
-        return _ours("screen", "screen", WEIGHTS / "screen.safetensors")
-    file = Path(path).expanduser()
+    file = SCREEN_FILE if path is None else Path(path).expanduser()
     if not _is_safetensors(file):
         raise UsageError(f"{path} is not a screen's weights. Give a trained .safetensors file.")
-    return _ours(file.stem, "screen", file)
+    network = _ours(file.stem, "screen", file)
+    with safe_open(GATE_FILE, "numpy") as weights:
+        notes = weights.metadata()
+    if notes["screen"] != network.sha256:  # it would reject what a retrained screen wants
+        return network
+    return replace(
+        network, gate=Gate(_ours("gate", "gate", GATE_FILE), float(notes["least_score"]))
+    )
 
 
 def angle_model(
@@ -111,7 +134,7 @@ def _is_safetensors(file: Path) -> bool:
         return False
 
 
-def _ours(name: str, layout: Literal["screen", "bundled"], file: Path) -> Network:
+def _ours(name: str, layout: Literal["screen", "gate", "bundled"], file: Path) -> Network:
     with safe_open(file, "numpy") as weights:
         if _TELLTALES[layout] not in weights.keys():  # noqa: SIM118 - it is no dict
             raise UsageError(f"{file} does not hold weights laid out like those of `{layout}`.")

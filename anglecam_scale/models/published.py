@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from anglecam_scale.errors import UsageError
 from anglecam_scale.imaging.resize import MEASURE_PX
+from anglecam_scale.models import int8_blocks
 from anglecam_scale.models.backbone import WIDTH, Backbone, under
 from anglecam_scale.models.liad import NODES_DEG
 
@@ -26,9 +27,11 @@ _NUMBERS: list[Any] = [
 
 
 class PublishedNetwork(nn.Module):
-    def __init__(self, weights: Mapping[str, Tensor]) -> None:
+    def __init__(self, weights: Mapping[str, Tensor], quantised: bool = False) -> None:
         super().__init__()
         self.backbone = Backbone(under("backbone.", weights), MEASURE_PX)
+        if quantised:  # the last block does little work, and is the one that was tuned
+            int8_blocks.quantise_finely(self.backbone.vit, len(self.backbone.vit.blocks) - 1)
         self.head = nn.Sequential(
             nn.Identity(),  # the authors' dropout layers, which keep the numbering
             nn.Linear(WIDTH, _HIDDEN),
@@ -39,7 +42,7 @@ class PublishedNetwork(nn.Module):
         self.head.load_state_dict(under("head.", weights))
 
     def forward(self, photos: Tensor) -> Tensor:
-        return self.head(self.backbone.class_token(photos)).softmax(dim=1)
+        return self.head(self.backbone.class_token(photos)).float().softmax(dim=1)
 
 
 def read_checkpoint(file: Path) -> dict[str, Tensor]:

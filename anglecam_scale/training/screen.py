@@ -5,7 +5,7 @@ Settings and the threshold come from cross-validation on the training photos alo
 
 import argparse
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from math import isfinite
 from pathlib import Path
 from statistics import fmean as mean
@@ -17,7 +17,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from anglecam_scale.models import int8, verdicts
-from anglecam_scale.models.screen import OUTPUTS, PITCH_UNIT_DEG, ScreenFeatures, ScreenHead
+from anglecam_scale.models.screen import (
+    OUTPUTS,
+    PITCH_UNIT_DEG,
+    SCREEN,
+    Design,
+    ScreenFeatures,
+    ScreenHead,
+)
 from anglecam_scale.reasons import Rejection
 from anglecam_scale.training import screen_examples as examples_of
 from anglecam_scale.training.screen_examples import Example
@@ -36,8 +43,11 @@ DROPOUT = 0.4
 DECAY = 1.0
 RATE = 1e-3
 
+Targets = dict[str, Tensor]
+Loss = Callable[[Tensor, Targets], Tensor]
 
-def targets(examples: list[Example]) -> dict[str, Tensor]:
+
+def targets(examples: list[Example]) -> Targets:
     faults = {fault.value: index for index, fault in enumerate(Rejection)}
 
     grades = examples_of.grades()
@@ -60,7 +70,7 @@ def targets(examples: list[Example]) -> dict[str, Tensor]:
     }
 
 
-def loss(raw: Tensor, wanted: dict[str, Tensor]) -> Tensor:
+def label_loss(raw: Tensor, wanted: Targets) -> Tensor:
     usable = functional.binary_cross_entropy_with_logits(
         raw[:, verdicts.SCORE], wanted["usable"], wanted["weight"]
     )
@@ -70,10 +80,9 @@ def loss(raw: Tensor, wanted: dict[str, Tensor]) -> Tensor:
     return usable + PITCH_WEIGHT * pitch + fault / 2
 
 
-def fit(features: Tensor, examples: list[Example]) -> ScreenHead:
+def fit(features: Tensor, wanted: Targets, loss: Loss) -> ScreenHead:
     """A few small heads from different seeds, side by side as one wider head."""
-    wanted = targets(examples)
-    members = [_fit_member(features, wanted, seed) for seed in range(MEMBERS)]
+    members = [_fit_member(features, wanted, loss, seed) for seed in range(MEMBERS)]
     head = ScreenHead(HIDDEN * MEMBERS)
     head.load_state_dict(
         {
@@ -88,7 +97,7 @@ def fit(features: Tensor, examples: list[Example]) -> ScreenHead:
     return head.requires_grad_(False)
 
 
-def _fit_member(features: Tensor, wanted: dict[str, Tensor], seed: int) -> ScreenHead:
+def _fit_member(features: Tensor, wanted: Targets, loss: Loss, seed: int) -> ScreenHead:
     torch.manual_seed(seed)
     head = ScreenHead(HIDDEN)
     head.mean, head.deviation = features.mean(0), features.std(0)
@@ -109,15 +118,19 @@ def _fit_member(features: Tensor, wanted: dict[str, Tensor], seed: int) -> Scree
 
 
 def cross_validated(
-    features: Tensor, examples: list[Example], groups: Mapping[Path, str] | None = None
+    features: Tensor,
+    examples: list[Example],
+    wanted: Targets,
+    loss: Loss = label_loss,
+    groups: Mapping[Path, str] | None = None,
 ) -> Tensor:
     """Each example's output from a head that saw no view of its photo, nor of its group."""
     names = ((groups or {}).get(example.file, example.file.name) for example in examples)
     folds = torch.tensor([zlib.crc32(name.encode()) % FOLDS for name in names])
     raw = torch.zeros(len(examples), OUTPUTS)
     for fold in range(FOLDS):
-        seen = [example for example, its in zip(examples, folds, strict=True) if its != fold]
-        raw[folds == fold] = fit(features[folds != fold], seen)(features[folds == fold])
+        seen = {name: values[folds != fold] for name, values in wanted.items()}
+        raw[folds == fold] = fit(features[folds != fold], seen, loss)(features[folds == fold])
     return raw
 
 
@@ -126,23 +139,30 @@ def threshold(raw: Tensor, examples: list[Example]) -> float:
     return float(raw[torch.tensor(usable), verdicts.SCORE].quantile(1 - RECALL))
 
 
-def training_set() -> tuple[Tensor, list[Example]]:
+def training_set(design: Design = SCREEN) -> tuple[Tensor, list[Example]]:
     groups = [examples_of.labelled("train"), *map(examples_of.rendered, ("train", "train-rare"))]
     views = [list(examples_of.with_views(group)) for group in groups]
-    features = torch.cat([examples_of.features(group) for group in views])
+    features = torch.cat([examples_of.features(group, design) for group in views])
     return features, [example for group in views for example in group]
 
 
 def train(out: Path) -> None:
     features, examples = training_set()
-    head = fit(features, examples)
-    head.out.bias[verdicts.SCORE] -= threshold(cross_validated(features, examples), examples)
+    wanted = targets(examples)
+    head = fit(features, wanted, label_loss)
+    unseen = cross_validated(features, examples, wanted)
+    head.out.bias[verdicts.SCORE] -= threshold(unseen, examples)
+    save_file(stored(head, SCREEN, examples), out)
+
+
+def stored(head: ScreenHead, design: Design, examples: list[Example]) -> dict[str, Tensor]:
+    """The head, and the ranges that the backbone needs to run in 8 bits."""
     calibration = examples[:: len(examples) // _CALIBRATION_PHOTOS]
     photos = torch.from_numpy(np.stack([examples_of.pixels(example) for example in calibration]))
-    ranges = int8.input_ranges(ScreenFeatures().eval(), photos)
+    ranges = int8.input_ranges(ScreenFeatures(design).eval(), photos)
     weights = {f"head.{name}": value for name, value in head.state_dict().items()}
     weights |= {f"range.{name}": value for name, value in ranges.items()}
-    save_file({name: value.half() for name, value in weights.items()}, out)
+    return {name: value.half() for name, value in weights.items()}
 
 
 if __name__ == "__main__":

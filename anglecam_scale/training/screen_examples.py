@@ -16,7 +16,7 @@ from torch import Tensor
 from anglecam_scale.imaging import decode
 from anglecam_scale.imaging.resize import Pixels
 from anglecam_scale.locations import cache_dir, data_dir
-from anglecam_scale.models.screen import ScreenFeatures
+from anglecam_scale.models.screen import Design, ScreenFeatures
 from anglecam_scale.scenes.screen_set import any_shot, rare_shot, write_screen_set
 
 LABELS = Path(__file__).parent / "labels" / "photos.csv"
@@ -95,14 +95,14 @@ def pixels(example: Example) -> Pixels:
     return decode.preview(_alter(data, example) if example.altered else data).pixels
 
 
-def features(examples: list[Example]) -> Tensor:
-    key = hashlib.sha256(repr(examples).encode())
+def features(examples: list[Example], design: Design) -> Tensor:
+    key = hashlib.sha256(repr((examples, design)).encode())
     key.update(pixels(examples[0]).tobytes())  # which changes with the preprocessing
     for file in dict.fromkeys(example.file for example in examples):
         key.update(file.read_bytes())
     cached = cache_dir("screen-features") / f"{key.hexdigest()[:24]}.pt"
     if not cached.exists():
-        network, photos, parts = ScreenFeatures().eval(), map(pixels, examples), []
+        network, photos, parts = ScreenFeatures(design).eval(), map(pixels, examples), []
         with torch.no_grad():
             while batch := list(islice(photos, 16)):
                 parts.append(network(torch.from_numpy(np.stack(batch))).half())

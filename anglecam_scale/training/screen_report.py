@@ -99,7 +99,8 @@ def unseen_species() -> Iterator[Section]:
         for row in _rows(folder / "photos.csv")
     }
     features, examples = screen.training_set()
-    scores = screen.cross_validated(features, examples, species)[:, verdicts.SCORE].numpy()
+    unseen = screen.cross_validated(features, examples, screen.targets(examples), groups=species)
+    scores = unseen[:, verdicts.SCORE].numpy()
     clear = np.array([not (x.rendered or x.altered or x.label == "doubtful") for x in examples])
     usable = np.array([example.label == "usable" for example in examples])[clear]
     figures = {

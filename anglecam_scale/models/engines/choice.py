@@ -9,8 +9,9 @@ from typing import Literal
 
 from filelock import FileLock
 
-from anglecam_scale.locations import PACKAGE, cache_dir
+from anglecam_scale.locations import PACKAGE, WEIGHTS, cache_dir
 from anglecam_scale.models.engines import Engine, drift
+from anglecam_scale.models.engines.gated import GatedEngine
 from anglecam_scale.models.networks import Network
 from anglecam_scale.storage.whole_file import replace_file
 
@@ -27,7 +28,14 @@ def best_runtime(has_gpu: bool) -> Runtime:
 
 
 def load_engine(network: Network, runtime: Runtime, threads: int, exact: bool = False) -> Engine:
-    hardware, precisions = _candidates(network, runtime)
+    engine = _fastest(network, runtime, threads, exact)
+    if exact or not (gate := network.gate):
+        return engine
+    return GatedEngine(_fastest(gate.network, runtime, threads, exact), gate.least_score, engine)
+
+
+def _fastest(network: Network, runtime: Runtime, threads: int, exact: bool) -> Engine:
+    hardware, precisions = _candidates(runtime)
     if exact:
         precisions = ["float32"]
     key = repr((network.layout, network.sha256, hardware, precisions, _code_digest()))
@@ -40,18 +48,19 @@ def load_engine(network: Network, runtime: Runtime, threads: int, exact: bool = 
     return _open(network, runtime, threads, json.loads(choice.read_text())["precision"], folder)
 
 
-def _candidates(network: Network, runtime: Runtime) -> tuple[str, list[str]]:
+def _candidates(runtime: Runtime) -> tuple[str, list[str]]:
     """The hardware's name, and its precisions from the fastest down."""
     if runtime == "openvino":
         from anglecam_scale.models.engines import open_vino
 
-        int8 = ["int8"] if network.layout == "screen" else []
         bfloat16 = ["bfloat16"] if open_vino.has_bfloat16() else []
-        return open_vino.hardware(), [*int8, *bfloat16, "float32"]
+        return open_vino.hardware(), ["int8", *bfloat16, "float32"]
     import torch
 
+    from anglecam_scale.models.engines.pytorch import CUDA_PRECISIONS
+
     if runtime == "cuda":
-        return f"{torch.__version__} {torch.cuda.get_device_name()}", ["float16", "float32"]
+        return f"{torch.__version__} {torch.cuda.get_device_name()}", [*CUDA_PRECISIONS]
     return torch.__version__, ["float32"]
 
 
@@ -85,10 +94,11 @@ def _open(network: Network, runtime: Runtime, threads: int, precision: str, fold
         return OpenVinoEngine(folder / "network.blob", precision, threads)
     from anglecam_scale.models.engines.pytorch import TorchEngine
 
-    return TorchEngine(network, "cuda" if runtime == "cuda" else "cpu", precision, threads)
+    device = "cuda" if runtime == "cuda" else "cpu"
+    return TorchEngine(network.build(), network.input_px, device, precision, threads)
 
 
 def _code_digest() -> str:
     """A converted network is stale once the code that defines it changes."""
-    sources = sorted((PACKAGE / "models").rglob("*.py"))
+    sources = [*sorted((PACKAGE / "models").rglob("*.py")), WEIGHTS / "int8.npz"]
     return hashlib.sha256(b"".join(file.read_bytes() for file in sources)).hexdigest()

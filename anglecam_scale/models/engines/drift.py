@@ -28,12 +28,12 @@ class Drift:
 def probe_photos(network: Network) -> Pixels:
     files = sorted(SAMPLE.rglob("*.jpg"))
     chosen = (files[index * len(files) // _PHOTOS] for index in range(_PHOTOS))
-    read = decode.preview if network.layout == "screen" else decode.full
+    read = decode.preview if network.is_screen else decode.full
     return np.stack([read(file.read_bytes()).pixels for file in chosen])
 
 
 def between(network: Network, outputs: Outputs, reference: Outputs) -> Drift:
-    if network.layout == "screen":
+    if network.is_screen:
         changes, budget = (outputs - reference)[:, verdicts.SCORE], SCORE_BUDGET
     else:
         changes, budget = liad.mean_angle(outputs - reference), ANGLE_BUDGET_DEG

@@ -18,6 +18,8 @@ from anglecam_scale.storage.whole_file import replace_file
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 import openvino  # noqa: E402
 
+_BATCHES = {"gate": 4, "screen": 2}
+
 
 def hardware() -> str:
     return f"{openvino.__version__} {openvino.Core().get_property('CPU', 'FULL_DEVICE_NAME')}"
@@ -31,7 +33,7 @@ def convert(network: Network, precision: str, file: Path) -> None:
     import torch
 
     # One fixed shape is quickest, and keeps a photo's answer independent of its neighbours.
-    shape = (2 if network.layout == "screen" else 1, network.input_px, network.input_px, 3)
+    shape = (_BATCHES.get(network.layout, 1), network.input_px, network.input_px, 3)
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         converted = openvino.convert_model(
             network.build(int8=precision == "int8"),
@@ -45,6 +47,7 @@ def convert(network: Network, precision: str, file: Path) -> None:
 def _settings(precision: str, threads: int) -> dict[str, Any]:
     return {
         "INFERENCE_PRECISION_HINT": "bf16" if precision == "bfloat16" else "f32",
+        "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,  # inputs that we leave unrounded stay so
         # A stream for each core does more than all cores sharing one batch.
         "NUM_STREAMS": threads,
         "INFERENCE_NUM_THREADS": threads,
