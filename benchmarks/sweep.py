@@ -1,6 +1,6 @@
 """A sweep's rate beside the authors' procedure, in one run on the same photos.
 
-    python benchmarks/sweep.py CHECKPOINT BASELINE.py [--photos FOLDER] [-- SWEEP OPTIONS]
+    python benchmarks/sweep.py CHECKPOINT BASELINE.py [OPTIONS] [-- SWEEP OPTIONS]
 
 BASELINE.py takes a checkpoint and a folder, and prints photos a second on its last line.
 The photos are $ANGLECAM_DATA/inat-photos unless given. Start-up is excluded on both sides.
@@ -8,19 +8,29 @@ The photos are $ANGLECAM_DATA/inat-photos unless given. Start-up is excluded on 
 
 import argparse
 import csv
+import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
+import numpy as np
 import psutil
+from PIL import Image, ImageOps
 
 from anglecam_scale.analysis.query import query
+from anglecam_scale.imaging import decode
 from anglecam_scale.locations import PACKAGE, data_dir
+from anglecam_scale.models import networks
+from anglecam_scale.models.engines.choice import best_runtime, load_engine
+from anglecam_scale.models.verdicts import PASS_SCORE, SCORE
 
 
 @dataclass(frozen=True)
@@ -50,6 +60,39 @@ def timed_sweep(*arguments: object) -> Timing:
     return Timing(rate, wall_s - photos / rate, peak / 1e9)
 
 
+def bare_rate(folder: Path, model: str, keep_all: bool) -> float:
+    """The same decoders and engines on the same cores, with no Ray and nothing written."""
+    runtime, threads = best_runtime(has_gpu=True), os.cpu_count() or 1
+    screen = load_engine(networks.screen(), runtime, threads)
+    measure = load_engine(networks.angle_model(model), runtime, threads)
+
+    def process(batch: list[Path]) -> None:
+        files = [file.read_bytes() for file in batch]
+        scores = screen(np.stack([decode.preview(file).pixels for file in files]))[:, SCORE]
+        if kept := list(compress(files, keep_all | (scores >= PASS_SCORE))):
+            measure(np.stack([decode.full(file).pixels for file in kept]))
+
+    files, began = sorted(folder.glob("*.jpg")), time.perf_counter()
+    with ThreadPoolExecutor(threads + 1) as pool:
+        list(pool.map(process, (files[start : start + 64] for start in range(0, len(files), 64))))
+    return len(files) / (time.perf_counter() - began)
+
+
+def copied(folder: Path, to: Path, count: int | None, longer_side_px: int | None) -> Path:
+    """Evenly chosen, or repeated, to make up `count`."""
+    files = sorted(folder.glob("*.jpg"))
+    count = count or len(files)
+    to.mkdir()
+    for index in range(count):
+        file, copy = files[index * max(len(files) // count, 1) % len(files)], to / f"{index}.jpg"
+        if longer_side_px:
+            photo = ImageOps.contain(Image.open(file).convert("RGB"), (longer_side_px,) * 2)
+            photo.save(copy, quality=92)
+        else:
+            shutil.copy(file, copy)
+    return to
+
+
 def doubtful_kept(out: Path, folder: Path) -> str:
     with (PACKAGE / "training" / "labels" / "photos.csv").open() as file:
         doubtful = {row["photo"] for row in csv.DictReader(file) if row["label"] == "doubtful"}
@@ -63,24 +106,36 @@ def main() -> None:
     parser.add_argument("checkpoint")
     parser.add_argument("baseline")
     parser.add_argument("--photos", type=Path)
+    parser.add_argument("--count", type=int, help="use this many photos, repeating if need be")
+    parser.add_argument("--enlarge", type=int, metavar="PX", help="to this longer side")
+    parser.add_argument("--model", help="for the sweep; the baseline always runs CHECKPOINT")
+    parser.add_argument("--bare", action="store_true", help="also time the engines without Ray")
     parser.add_argument("options", nargs="*", help="passed to the sweep")
     given = parser.parse_intermixed_args()
     folder = given.photos or data_dir() / "inat-photos"
-    options = ["--model", given.checkpoint, *given.options]
+    model = given.model or given.checkpoint
+    options = ["--model", model, *given.options]
 
     with tempfile.TemporaryDirectory() as scratch:
+        if given.count or given.enlarge:
+            folder = copied(folder, Path(scratch, "copies"), given.count, given.enlarge)
         timed_sweep("--out", f"{scratch}/warm", "--limit", 1, *options)  # builds the engines
         out = Path(scratch, "out")
         ours = timed_sweep(folder, "--out", out, *options)
         facts = "SELECT avg(passed_screen::INT), string_agg(DISTINCT engine, ', ') FROM photos"
         ((pass_rate, engines),) = query(out, facts).fetchall()
         doubtful = doubtful_kept(out, folder)
-    baseline = [sys.executable, "-W", "ignore", given.baseline, given.checkpoint, str(folder)]
-    theirs = float(subprocess.check_output(baseline, text=True).split()[-1])
+        bare = bare_rate(folder, model, "--keep-all" in options) if given.bare else None
+        baseline = [sys.executable, "-W", "ignore", given.baseline, given.checkpoint, str(folder)]
+        theirs = float(subprocess.check_output(baseline, text=True).split()[-1])
 
     print(f"baseline  {theirs:6.1f} photos a second")
     print(f"sweep     {ours.photos_per_second:6.1f} photos a second ({engines})")
     print(f"ratio     {ours.photos_per_second / theirs:6.2f}×")
+    if bare:
+        print(
+            f"bare loop {bare:6.1f} photos a second; Ray adds {bare / ours.photos_per_second - 1:.0%}"
+        )
     print(f"pass rate {pass_rate:6.1%}; doubtful photos kept: {doubtful}")
     print(f"start-up and shutdown {ours.startup_s:.1f} s; peak memory {ours.peak_gb:.2f} GB")
 
