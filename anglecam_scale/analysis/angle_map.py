@@ -98,7 +98,7 @@ def _tags(
         "TIFFTAG_SOFTWARE": f"{_SOFTWARE} {__version__}",
         "TIFFTAG_IMAGEDESCRIPTION": "Mean leaf inclination angle: 0 is flat, 90 is upright",
         "model": record["model"],
-        "screen": record["screen"],
+        "screen": record.get("screen", "not recorded"),
         "biome_scheme": provenance.biome_map.scheme,
         "cell_deg": size,
         "species": species or "all but flagged taxa, weighted equally",

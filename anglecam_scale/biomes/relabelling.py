@@ -24,7 +24,6 @@ from anglecam_scale.storage.store import Store
 from anglecam_scale.sweep import strata
 
 MAX_COAST_KM = 500
-_TABLES = (output.PHOTOS, "maize")
 _LABELS = ("biome", "biome_scheme")
 _READ = ("latitude", "longitude", "coordinate_uncertainty_m", "climate", "dropped")
 
@@ -77,7 +76,7 @@ def relabel_biomes(
             with suppress(FileNotFoundError), store.explained("read"):
                 store.fs.rm_file(store.path(before.copy_name))
         done = Relabelling(choice.scheme, choice.coast_km, warnings)
-        files = [n for table in _TABLES for n in store.list(table) if n.endswith(".parquet")]
+        files = [name for part in output.PARTS.values() for name in part.files(store)]
         for number, shard in enumerate(files):
             say(f"Relabelling: {number:,} of {len(files):,} files")
             _relabel(store, shard, choice, biome_map, done)

@@ -6,6 +6,7 @@ from duckdb import DuckDBPyConnection
 
 from anglecam_scale.analysis.report.findings import catalogue, rows
 from anglecam_scale.analysis.report.thumbnails import Photo
+from anglecam_scale.sources.database import literal
 from anglecam_scale.sources.photo_urls import is_inat_photo
 from anglecam_scale.storage import output
 from anglecam_scale.storage.store import Store
@@ -33,10 +34,11 @@ def galleries(db: DuckDBPyConnection, store: Store, part: output.Part, seed: int
     draws = db.execute(
         f"""SELECT CASE WHEN status = 'rejected' THEN reason WHEN {passed} THEN '{KEPT}'
                 ELSE '{KEPT_ANYWAY}' END AS name,
-            count(*) AS n, arg_min(photo_id, hash($seed::VARCHAR || photo_id), {_SHOWN_KEPT})
+            count(*) AS n,
+            arg_min(photo_id, hash(xor(hash(photo_id), hash($seed::VARCHAR))), {_SHOWN_KEPT})
         FROM {part.folder} WHERE status != 'failed'
         GROUP BY 1 ORDER BY name != '{KEPT}', name != '{KEPT_ANYWAY}', n DESC, name""",
-        {"seed": f"{seed} "},
+        {"seed": str(seed)},
     ).fetchall()
     chosen = {name: ids if name == KEPT else ids[:_SHOWN_REJECTED] for name, _, ids in draws}
     photos = _photos(db, store, part, [photo_id for ids in chosen.values() for photo_id in ids])
@@ -47,15 +49,16 @@ def galleries(db: DuckDBPyConnection, store: Store, part: output.Part, seed: int
 
 
 def _photos(db: DuckDBPyConnection, store: Store, part: output.Part, ids: list[str]) -> list[Photo]:
-    wanted = "WHERE photo_id IN (SELECT unnest($ids::VARCHAR[]))"
+    if not ids:
+        return []
+    # A plain list is tested while the files are scanned, before their other columns are decoded.
+    wanted = f"WHERE photo_id IN ({', '.join(map(literal, ids))})"
     columns = f"{_CREDIT}, {_FACTS[part]}"
-    photos = rows(
-        db, f"SELECT {columns} FROM {part.folder} {wanted} ORDER BY angle_deg, 1", ids=ids
-    )
+    photos = rows(db, f"SELECT {columns} FROM {part.folder} {wanted} ORDER BY angle_deg, 1")
     # Only the catalogue says whether the user or a stranger gave a photo's address.
     listed = {}
     if table := catalogue(store, part):
-        found = rows(db, f"SELECT photo_id, uri, trusted, has_sizes FROM {table} {wanted}", ids=ids)
+        found = rows(db, f"SELECT photo_id, uri, trusted, has_sizes FROM {table} {wanted}")
         listed = {row["photo_id"]: row for row in found}
     return [
         photo

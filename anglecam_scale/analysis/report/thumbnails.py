@@ -8,12 +8,12 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from anglecam_scale.fetching.fetcher import Fetcher
 from anglecam_scale.imaging import decode
 from anglecam_scale.maize.collar_rows import collar_of
-from anglecam_scale.maize.drawing import draw_collars
+from anglecam_scale.maize.drawing import MIDRIB, STEM
 from anglecam_scale.reasons import Failure, PhotoError
 from anglecam_scale.sources.photo_urls import sized
 from anglecam_scale.sweep.access import Access
@@ -75,14 +75,15 @@ class Thumbnails:
 
 def _data_url(data: bytes, photo: Photo) -> str:
     """Made from pixels, so that no EXIF position travels with the page."""
-    pixels = decode.upright(data)
+    image = Image.fromarray(decode.upright(data))
+    width = image.width
+    image.thumbnail((SIDE_PX, SIDE_PX))
     # A collar's points mean nothing on another file than the one that was measured.
     if photo.get("collars") and hashlib.sha256(data).hexdigest() == photo["sha256"]:
-        drawn = draw_collars(pixels, [collar_of(row) for row in photo["collars"]], SIDE_PX)
-        without_caption = round(drawn.width * pixels.shape[0] / pixels.shape[1])
-        image = drawn.crop((0, 0, drawn.width, max(without_caption, 1)))
-    else:
-        image = Image.fromarray(pixels)
-    image.thumbnail((SIDE_PX, SIDE_PX))
+        # The lines of `draw_collars` would be too fine to see at this size.
+        collar, scale = collar_of(photo["collars"][0]), image.width / width
+        for end, colour in ((collar.stem, STEM), (collar.leaf, MIDRIB)):
+            if end:
+                ImageDraw.Draw(image).line([n * scale for n in collar.junction + end], colour, 4)
     image.save(file := io.BytesIO(), "JPEG", quality=78, optimize=True)
     return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -10,9 +10,9 @@ from anglecam_scale.sweep import climate
 
 WIDTH = 1000
 COLOURED_DEG = (20, 70)  # fixed, so that two reports can be compared
-_CELLS_DEG = (0.1, 0.25, 0.5, 1.0, 2.0, 5.0)
+_CELLS_DEG = (0.5, 1.0, 2.0, 5.0)
 _MOST_COLUMNS = 80
-_LEAST_SPAN_DEG = 8
+_LEAST_SPAN_DEG = 30  # so that a coast is usually in sight
 _WORLD_FROM_DEG = 200
 _VIRIDIS_BGR = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[:, None], cv2.COLORMAP_VIRIDIS)
 
@@ -60,7 +60,7 @@ class Frame:
 
     def graticule(self) -> tuple[range, range]:
         """The longitudes and latitudes to draw lines at."""
-        step = next(step for step in (1, 2, 5, 10, 30) if (self.east - self.west) / step <= 12)
+        step = next(step for step in (5, 10, 30) if (self.east - self.west) / step <= 12)
         longitudes, latitudes = (
             range(step * math.floor(low / step + 1.2), math.ceil(high - step / 5), step)
             for low, high in ((self.west, self.east), (self.south, self.north))
