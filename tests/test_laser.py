@@ -153,6 +153,7 @@ def test_scores_by_day_and_night(tmp_path, monkeypatch):
         pytest.approx(np.array([[1, 2, 8.165, 2, 1], [1, 4.082, 8.165, 0, 0.5]]), abs=1e-3)
     )
     assert Image.open(photos / "laser.png").width > 1000
+    assert len(timeseries(photos, tmp_path / "again").frames) == 6  # the plot is no frame
 
 
 def test_the_published_models_scores_on_maranta_are_reproduced(data, tmp_path):

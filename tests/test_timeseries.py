@@ -226,7 +226,7 @@ def test_a_sweeps_output_needs_no_model(tmp_path, planted):
 def test_bad_frames_are_flagged_and_a_rejected_view_is_still_measured(tmp_path, engines):
     dark = SMALL // 20
     dark[-4:] = 255  # the banner with the time
-    night = known.night_vision(SMALL, tint=(1.1, 0.9, 1.1))
+    night = known.night_vision(PHOTO, tint=(1.1, 0.9, 1.1))
     for hour, photo in enumerate([SMALL, SMALL, night, dark, SMALL * 0 + 200, SMALL]):
         put(tmp_path, f"oak_2025-01-17_{hour:02}-00.jpg", photo)
     (tmp_path / "oak_2025-01-17_05-00.jpg").write_bytes(encoded(SMALL)[:900])

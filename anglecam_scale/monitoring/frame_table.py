@@ -43,11 +43,11 @@ def listed(
             f"{table.shown} has no column named filename or {ANGLE_NAMES[0]}. "
             "Name the column of mean angles with --angle-column."
         )
-    if not angles:
-        table.leave_out(f"{table.verbatim(files)} IS NULL", "for having no filename")
+    needed = ", ".join(map(table.verbatim, (files, angles, angles and times)))
+    table.leave_out(f"coalesce({needed}) IS NULL", "for having no filename or angle")
     names = [name and name.replace("\\", "/") for name in table.values(table.verbatim(files))]
     if not names:
-        raise UsageError(f"No row of {table.shown} has a filename. Fill them in.")
+        raise UsageError(f"No row of {table.shown} has a filename or angle. Fill them in.")
     written = table.times(times, time_format) or [None] * len(names)
     if not (any(written) or files):
         raise UsageError(

@@ -7,7 +7,7 @@ from anglecam_scale.imaging.resize import Pixels
 
 _DARK_LEVEL = 30  # of 255, for the brightest 2% of the view
 _BLANK_CONTRAST = 8
-_COLOUR_SHARE = 0.035  # colour photos of foliage lie above 0.04, and most above 0.1
+_COLOUR_SHARE = 0.035  # most colour photos of plants lie above 0.1, and night vision under 0.03
 _COLOUR_NOISE = 1.0
 
 

@@ -11,6 +11,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from anglecam_scale.models.liad import NODES_DEG
 from anglecam_scale.monitoring import rhythm
 from anglecam_scale.monitoring.camera_series import CameraSeries
 
@@ -53,9 +54,7 @@ def scans(scans: pl.DataFrame, scores: pl.DataFrame, photos: pl.DataFrame | None
             _by_period(course, photos.filter(is_own), "time", "mean_angle_deg", "photos, ")
             _agreement(side, own.drop_nulls("photo_deg"), scores.filter(is_own))
         else:
-            for liad in own["liad"].drop_nulls():
-                side.plot(np.linspace(0, 90, len(liad)), liad, "k", alpha=0.4, linewidth=1)
-            side.set(xlim=(0, 90), xlabel="Leaf angle (°)", ylabel="Share")
+            _distributions(side, own["liad"].drop_nulls())
         timed = own.drop_nulls("time")
         places = timed["time"].to_numpy() if len(timed) else np.arange(len(own)) + 1
         course.plot(places, (timed if len(timed) else own)["mean_angle_deg"], "k.-", label="laser")
@@ -69,7 +68,7 @@ def _course(axes: Axes, camera: CameraSeries) -> None:
     frames, title = camera.measured, _shown(camera.name)
     _by_period(axes, frames, "time", "mean_angle_deg")
     if found := camera.trend:
-        title += f": {found.deg_per_day:+.2f}° a day (95%: {found.low:+.2f} to {found.high:+.2f})"
+        title += f"\n{found.deg_per_day:+.2f}° a day (95%: {found.low:+.2f} to {found.high:+.2f})"
         lines = frames.with_columns(line=rhythm.line(found.deg_per_day))
         for part in lines.partition_by("camera_position"):
             axes.plot(part["time"].to_numpy(), part["line"], "k", linewidth=1.2)
@@ -83,6 +82,14 @@ def _course(axes: Axes, camera: CameraSeries) -> None:
     axes.set(title=title, xlabel=_clock_label(frames), ylabel=_ANGLE_LABEL)
     if axes.get_legend_handles_labels()[0]:
         axes.legend(ncols=4, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
+
+
+def _distributions(axes: Axes, liads: pl.Series) -> None:
+    colours = matplotlib.colormaps["viridis"](np.linspace(0, 0.9, len(liads)))
+    for liad, colour in zip(liads, colours, strict=True):
+        axes.plot(NODES_DEG, liad, color=colour, linewidth=1)
+    axes.set(xlim=(0, 90), xlabel="Leaf angle (°)", ylabel="Share")
+    axes.set_title("Distributions, the earliest darkest")
 
 
 def _agreement(axes: Axes, pairs: pl.DataFrame, scores: pl.DataFrame) -> None:
@@ -114,7 +121,7 @@ def _clock_label(rows: pl.DataFrame) -> str:
 
 def _shown(name: str) -> str:
     name = "".join(letter if letter.isprintable() else " " for letter in name)
-    return name if len(name) <= 32 else f"…{name[-31:]}"
+    return name if len(name) <= 60 else f"…{name[-59:]}"
 
 
 def _page(rows: int) -> tuple[Figure, Any]:

@@ -32,8 +32,10 @@ def diurnal_curve(frames: pl.DataFrame, slope: float) -> pl.DataFrame:
 
 def days(frames: pl.DataFrame, step_deg: float | None) -> pl.DataFrame:
     """The amplitude is the highest hourly mean minus the lowest, on whole days only."""
-    time = frames["time"]
-    hours_seen = time.dt.hour().n_unique() if time.dt.date().n_unique() > 2 else 24
+    hourly = _hourly(frames)
+    hours = hourly["date"].unique_counts().to_numpy()
+    # Many cameras sleep at night, so a whole day is what the fuller ones have.
+    hours_seen = np.quantile(hours, 0.75, method="higher") if len(hours) > 2 else 24
     is_whole = (pl.len() >= max(2, _WHOLE_SHARE * hours_seen)) & (
         pl.min("first_position") == pl.max("last_position")
     )
@@ -42,17 +44,11 @@ def days(frames: pl.DataFrame, step_deg: float | None) -> pl.DataFrame:
         frames=pl.len(),
         **{f"{p}_deg": _ANGLE.filter(pl.col("period") == p).mean() for p in ("day", "night")},
     )
-    by_hour = (
-        _hourly(frames)
-        .group_by("date")
-        .agg(
-            _ANGLE.mean(),
-            hours=pl.len(),
-            amplitude_deg=pl.when(is_whole).then(_ANGLE.max() - _ANGLE.min()),
-            amplitude_without_step_deg=pl.when(is_whole).then(
-                without_step.max() - without_step.min()
-            ),
-        )
+    by_hour = hourly.group_by("date").agg(
+        _ANGLE.mean(),
+        hours=pl.len(),
+        amplitude_deg=pl.when(is_whole).then(_ANGLE.max() - _ANGLE.min()),
+        amplitude_without_step_deg=pl.when(is_whole).then(without_step.max() - without_step.min()),
     )
     return by_hour.join(by_period, on="date").sort("date")
 

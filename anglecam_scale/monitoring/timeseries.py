@@ -153,9 +153,15 @@ def timeseries(
     return result
 
 
+def _results_in(folder: Path) -> list[Path]:
+    """Their plots are no frames."""
+    commands = ("timeseries", "laser")
+    return [file for command in commands for file in ResultFolder(folder, command).own_files()]
+
+
 def _holds_only_results(folder: Path) -> bool:
     """Results may have been written into the folder of photos."""
-    own = ResultFolder(folder, "timeseries").own_files()
+    own = _results_in(folder)
     return not any(has_photo_suffix(file.name) and file not in own for file in folder.rglob("*"))
 
 
@@ -172,7 +178,7 @@ def _frames(
     if (source.is_dir() and not is_sweep) or has_photo_suffix(source.name):
         if time_column or angle_column:
             raise UsageError(f"{source} is no table, so it has no columns to name.")
-        frames = listing.in_folder(source, request, out.own_files())
+        frames = listing.in_folder(source, request, _results_in(out.path))
         if not 0 < len(frames) <= MAX_ROWS:
             raise UsageError(f"{source} has {len(frames):,} frames. Give 1 to {MAX_ROWS:,}.")
         return frames, None
