@@ -150,6 +150,11 @@ def test_only_folders_that_say_so_give_labels():
     assert found == expected | {"leaf_position": "upper"}
 
 
+def test_a_genotype_in_two_spellings_is_pointed_out(tmp_path):
+    read_layout(table(tmp_path / "x.csv", "plot,genotype", "1,B73", "2,b 73"), warnings := [])
+    assert "'B73' and 'b 73' count as different" in warnings[0]
+
+
 def test_a_layout_settles_where_the_plot_ends(tmp_path):
     file = table(tmp_path / "x.csv", "plot_id,plot,seed_name", "A_b_1,1,x", "1,2,y", "9,3,z")
     layout = read_layout(file, [])
@@ -161,6 +166,7 @@ def test_a_layout_settles_where_the_plot_ends(tmp_path):
     ("lines", "cause"),
     [
         (["plot,genotype", "1,a", "1,b"], "line 3: 1 has the genotype 'b'"),
+        (["plot,genotype", "1,#REF!"], "line 2: genotype is '#REF!'"),
         (["genotype,rep", "a,1"], "no column plot or filename"),
         (["plot,height", "1,2"], "no column genotype"),
         (["filename,plot", "x.jpg,1"], "could be MLA/x.jpg or ULA/x.jpg"),

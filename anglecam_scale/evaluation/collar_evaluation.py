@@ -137,7 +137,7 @@ def _fresh(store: Store, model: str | None) -> _Answers:
         raise UsageError(f"{store.url} is neither a sweep nor a folder on this machine.")
     files = {printable(str(file)): file for file in photos_under(Path(store.url))}
     chosen = collar_model(model)
-    finder = cache(lambda: chosen.finder(os.cpu_count() or 1))  # only once names have matched
+    finder = cache(chosen.finder)  # only once names have matched
 
     def outcome(photo: str) -> Outcome:
         try:

@@ -78,8 +78,9 @@ def _imagej(
 ) -> list[tuple[str, Zero, float]]:
     """A line has a length, and a signed angle from the right. The angle tool gives 0 to 180."""
     angle, length = _degrees(table, column, -180, 180), table.column("length")
-    is_line = f"{_number(table, length)} > 0" if length else f"min({angle}) OVER () < 0"
-    rows = _rows(table, label, angle, f"coalesce({is_line}, false) OR {angle} < 0")
+    has_length = f"{_number(table, length)} > 0" if length else "NULL"
+    is_line = f"{angle} < 0 OR coalesce({has_length}, min({angle}) OVER () < 0)"
+    rows = _rows(table, label, angle, is_line)
     lines = [degrees for _, degrees, line in rows if line]
     if lines and asked == "stem":
         raise UsageError(

@@ -96,9 +96,13 @@ def read_layout(file: Path, warnings: list[str]) -> Layout:
         found = {label: column for label, column in columns.items() if column}
         if set(found.values()) <= {key}:
             raise lacking(table, "genotype, replicate or leaf_position")
+        for column in found.values():
+            is_error = f"regexp_full_match({table.verbatim(column)}, '#[A-Z/0]+[!?]')"
+            table.refuse(column, is_error, "That is a spreadsheet's error. Correct the cell.")
         warnings += _readings(table, found, key)
         table.leave_out(f"{table.label(key)} IS NULL", f"for having no {table.names[key]}")
         layout = Layout(by_file=bool(by_file), rows=_rows(table, key, found))
+    warnings += _lookalikes(layout, str(file))
     if not layout.rows:
         raise UsageError(f"{file} has column names but no rows. Add a row a plot.")
     return layout
@@ -114,6 +118,17 @@ def _readings(table: Table, found: dict[str, str], key: str) -> list[str]:
     unused = [name for column, name in table.names.items() if name and column not in used]
     notes = (("reading", renamed), ("not using", unused))
     return [f"{table.shown}: {verb} {', '.join(names)}." for verb, names in notes if names]
+
+
+def _lookalikes(layout: Layout, shown: str) -> list[str]:
+    """A slip of the keyboard would otherwise split a genotype in two unnoticed."""
+    spellings: dict[tuple[str, str], str] = {}
+    warnings = {}
+    for label, value in (item for row in layout.rows.values() for item in row.items()):
+        first = spellings.setdefault((label, name_key(value).replace(" ", "").rstrip(".")), value)
+        if first != value:
+            warnings[label] = f"{shown}: {first!r} and {value!r} count as different in {label}."
+    return list(warnings.values())
 
 
 def _rows(table: Table, key: str, found: dict[str, str]) -> dict[str, Labels]:

@@ -6,14 +6,13 @@ from pathlib import Path
 from safetensors import SafetensorError, safe_open
 
 from anglecam_scale.errors import UsageError
-from anglecam_scale.locations import WEIGHTS
 from anglecam_scale.maize.collar import CollarFinder
 from anglecam_scale.models import downloads, weight_cache
 from anglecam_scale.storage.whole_file import replace_file
 
 DETECTOR, PAPER = "maize-detector", "maize-paper"
 SAMPLE = Path(__file__).parent / "sample"
-_PACKAGED = WEIGHTS / "maize-detector.safetensors"
+PACKAGED = Path(__file__).parent / "weights" / "collars.safetensors"
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,10 @@ class CollarModel:
     def weight_files(self) -> set[str]:
         return {self.sha256, downloads.DINOV2_SHA256} if self.layout == DETECTOR else {self.sha256}
 
-    def finder(self, threads: int = 1, device: str = "cpu") -> CollarFinder:
+    def finder(self, threads: int | None = None, device: str = "cpu") -> CollarFinder:
+        import torch
+
+        threads = threads or torch.get_num_threads()
         if self.layout == PAPER:
             from anglecam_scale.maize.paper.pipeline import PaperPipeline
 
@@ -48,7 +50,7 @@ class CollarModel:
 
 def collar_model(name: str | None) -> CollarModel:
     is_packaged = name in (None, DETECTOR, "bundled")
-    file = _PACKAGED if is_packaged else Path(str(name)).expanduser()
+    file = PACKAGED if is_packaged else Path(str(name)).expanduser()
     try:
         with safe_open(file, "numpy") as weights:
             layout = (weights.metadata() or {}).get("layout")
