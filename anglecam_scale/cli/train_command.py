@@ -1,14 +1,16 @@
 """`train`, and the options of jobs/retrain.py."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from anglecam_scale.cli.models_command import Location
 
 if TYPE_CHECKING:
+    from anglecam_scale.retraining.collar_training import TunedDetector
     from anglecam_scale.retraining.fitting import Trained
+    from anglecam_scale.retraining.mask_training import MaskTraining
 
 
 _Labels = Annotated[
@@ -52,14 +54,27 @@ def train(
     cpus: _Limit = None,
     gpus: _Limit = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace PATH.")] = False,
+    actor: Annotated[
+        Literal["liad", "maize"],
+        typer.Option(help="With maize, LABELS is a corrected sweep, or COCO polygons."),
+    ] = "liad",
+    letr: Annotated[
+        str | None, typer.Option(metavar="CHECKPOINT", help="For COCO polygons: LETR's weights.")
+    ] = None,
+    photos: Annotated[
+        str | None, typer.Option(metavar="FOLDER", help="For COCO polygons. Default: beside them.")
+    ] = None,
 ) -> None:
     """Fine-tune a model or the screen on labelled photos. Run it again to resume."""
     options: dict[str, Any] = dict(locals())
     from anglecam_scale.cli.progress_bar import progress_bar
-    from anglecam_scale.retraining import run
+    from anglecam_scale.retraining import fitting, run
 
     with progress_bar() as reporter:
         trained = run.train(say=reporter.say, **options)
+    if not isinstance(trained, fitting.Trained):
+        print(f"{_maize_text(trained)}\nUse it with `--actor maize --model {out}`.")
+        return
     print(_trained_text(trained))
     flag = "--screen" if trained.recipe.name == "screen" else "--model"
     print(f"Use it with `{flag} {out}`.")
@@ -97,6 +112,28 @@ def retrain_job() -> None:
     job = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
     job.command()(retrain)
     app.run(job, [word for word in sys.argv[1:] if word != "--"], "retrain.py")
+
+
+def _maize_text(trained: "TunedDetector | MaskTraining") -> str:
+    from anglecam_scale.retraining.collar_training import TunedDetector
+
+    if isinstance(trained, TunedDetector):
+        before, after = trained.before, trained.after
+        errors = ["none" if x.mae_deg is None else f"{x.mae_deg:.1f}°" for x in (before, after)]
+        return (
+            f"Tuned {trained.base} on {trained.with_collar:,} photos with a collar and "
+            f"{trained.without_collar:,} without.\n"
+            f"Mean absolute error on the same photos: {errors[0]} before, {errors[1]} now.\n"
+            f"Collars missed or imagined: {before.disputed:,} before, {after.disputed:,} now.\n"
+            "On other photos both will be higher: `evaluate` measures that."
+        )
+    text = f"Trained Mask R-CNN on {trained.training_photos:,} photos for {trained.epochs} epochs."
+    if not trained.held_out_photos:
+        return text
+    return (
+        f"{text}\nIoU on {trained.held_out_photos:,} held-out photos: {trained.iou_before:.2f} "
+        f"before, {trained.iou_after:.2f} now, {trained.iou_constant:.2f} for a constant mask."
+    )
 
 
 def _trained_text(trained: "Trained") -> str:

@@ -2,10 +2,13 @@
 
 import shutil
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from anglecam_scale.errors import UsageError
 from anglecam_scale.labels.label_set import read_labels
+from anglecam_scale.maize.actor_options import is_maize, refuse_options
 from anglecam_scale.models import networks
 from anglecam_scale.models.networks import PUBLISHED
 from anglecam_scale.retraining import fitting, recipes, selection, splits
@@ -14,6 +17,10 @@ from anglecam_scale.storage.filesystems import local_path
 from anglecam_scale.storage.lease import sole_writer
 from anglecam_scale.storage.store import Store
 from anglecam_scale.storage.whole_file import replace_file
+
+if TYPE_CHECKING:
+    from anglecam_scale.retraining.collar_training import TunedDetector
+    from anglecam_scale.retraining.mask_training import MaskTraining
 
 
 def train(
@@ -29,9 +36,23 @@ def train(
     cpus: int | None = None,
     gpus: int | None = None,
     overwrite: bool = False,
+    actor: str = "liad",
+    letr: str | Path | None = None,
+    photos: str | Path | None = None,
     say: Say = lambda _: None,
-) -> Trained:
+) -> "Trained | TunedDetector | MaskTraining":
     """Fine-tunes `model` and writes it to `out` in the same layout. Run it again to resume."""
+    if is_maize(actor):
+        from anglecam_scale.retraining.collar_training import train_collars
+
+        refuse_options(
+            actor, recipe=recipe, pseudo_nir=pseudo_nir, workers=workers, cpus=cpus, gpus=gpus
+        )
+        place = partial(_destination, out, overwrite)
+        return train_collars(
+            labels, place, model=model, letr=letr, photos=photos, epochs=epochs, seed=seed, say=say
+        )
+    refuse_options(actor, letr=letr, photos=photos)
     file, hardware = _destination(out, overwrite), Hardware(workers, cpus, gpus)
     say("Reading the labels")
     if for_screen := recipe == recipes.SCREEN.name:
