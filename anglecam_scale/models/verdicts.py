@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from anglecam_scale.imaging.light import is_infrared
 from anglecam_scale.imaging.resize import Pixels
 from anglecam_scale.reasons import Rejection
 
@@ -14,7 +15,6 @@ PASS_SCORE = 0.5  # training shifts the score so that the chosen threshold falls
 # Past this, the error of a mean angle climbs steeply: see `anglecam-scale tilt`.
 MAX_PITCH_DEG = 30.0
 _WORSE_THAN_TILT = (Rejection.NOT_FOLIAGE, Rejection.HANDLED, Rejection.SIDEWAYS)
-_GREY_CHROMA = 3.0  # of 255; JPEG noise in a grey photo stays under it
 
 
 @dataclass(frozen=True)
@@ -38,5 +38,4 @@ def verdict(output: NDArray[np.float32], preview: Pixels) -> Verdict:
 
 
 def modality_of(preview: Pixels) -> str:
-    channel_steps = np.diff(preview[::4, ::4].astype(np.int16), axis=2)
-    return "grey" if np.abs(channel_steps).mean() < _GREY_CHROMA else "colour"
+    return "grey" if is_infrared(preview) else "colour"

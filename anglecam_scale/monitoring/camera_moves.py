@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
+from anglecam_scale.imaging.light import without_banners
 from anglecam_scale.imaging.resize import Pixels
-from anglecam_scale.monitoring.light import without_banners
 
 Array = NDArray[Any]
 

@@ -15,13 +15,13 @@ from typing import Any
 import numpy as np
 
 from anglecam_scale.errors import AngleCamError, UnavailableError, UsageError
-from anglecam_scale.imaging import decode
+from anglecam_scale.imaging import decode, light
 from anglecam_scale.imaging.resize import Pixels, for_measuring, for_screening
 from anglecam_scale.models import liad, networks
 from anglecam_scale.models.engines import Engine
 from anglecam_scale.models.engines.choice import best_runtime, load_engine
 from anglecam_scale.models.verdicts import Verdict, verdict
-from anglecam_scale.monitoring import camera_moves, light
+from anglecam_scale.monitoring import camera_moves
 from anglecam_scale.monitoring.frames import Frame
 from anglecam_scale.monitoring.optics import Optics, UnfitFrameError
 from anglecam_scale.reasons import Failure, PhotoError
