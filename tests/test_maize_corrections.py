@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 
 import pytest
 import urllib3
@@ -10,7 +11,7 @@ from test_label_page import browser, click_at  # noqa: F401
 
 from anglecam_scale.errors import UnavailableError, UsageError
 from anglecam_scale.labels.server import serving
-from anglecam_scale.maize.corrections import Corrections
+from anglecam_scale.maize.corrections import FILE, FOLDER, Corrections
 from anglecam_scale.storage.lease import sole_writer
 from anglecam_scale.storage.store import Store
 from anglecam_scale.sweep.progress import status
@@ -80,6 +81,20 @@ def test_a_correction_outlasts_all_but_a_changed_photo(trial):
     assert trial.sweep().processed == 6 and angle(trial) == pytest.approx(45)
     trial.write(DOUBTFUL, shade=200)
     assert trial.sweep().processed == 1 and angle(trial) is None
+
+
+def test_corrections_can_be_copied_to_a_new_output(trial):
+    trial.sweep(trial.photos, limit=1)
+    trial.sweep()  # which puts the rest in a second shard
+    with serving(trial.out, actor="maize") as url:
+        put(url, None, CLICKS)
+    old, trial.out = trial.out, trial.out.with_name("new")
+    shutil.copytree(old / FOLDER, trial.out / FOLDER)
+    trial.sweep()
+    assert '"shard": 1' in (trial.out / FILE).read_text() and angle(trial) == pytest.approx(45)
+    with serving(trial.out, actor="maize") as url:
+        put(url, CLICKS, None)
+    assert angle(trial) is None
 
 
 def test_bad_and_stale_changes_are_refused(trial):

@@ -93,6 +93,16 @@ class CollarAlbum:
         except (AngleCamError, OSError) as error:
             self.behind = str(error).partition("\n")[0]
 
+    def adopt(self) -> None:
+        """Corrections copied from another output name that output's shards."""
+        moved = [
+            (x, row) for row in self.photos if (x := self._saved(row)) and x.shard != row["shard"]
+        ]
+        for correction, row in moved:
+            correction.shard = row["shard"]
+        if moved:
+            self._corrections.save(self._own_folder)
+
     def _saved(self, row: Row) -> Correction | None:
         return self._corrections.of(row["photo_id"], row["sha256"])
 
@@ -107,6 +117,7 @@ def collar_album(swept: MaizePhotos, count: int | None) -> Iterator[CollarAlbum]
     own_folder = Store(f"{swept.store.url}/{corrections.FOLDER}")
     with sole_writer(own_folder):
         album = CollarAlbum(swept, photos, own_folder)
+        album.adopt()
         album.update_tables()  # the last session may have been killed between its two writes
         try:
             yield album

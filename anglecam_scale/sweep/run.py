@@ -215,7 +215,8 @@ class _Run:
     def _begin(self, catalogue: Catalogue, record: dict[str, Any]) -> None:
         """From here on, the output can be opened."""
         store = self.store
-        if self.layout:
+        # The sample's layout never replaces a user's.
+        if self.layout and (self.settings.layout or not store.exists(maize_notes.LAYOUT_FILE)):
             store.write(maize_notes.LAYOUT_FILE, self.layout.model_dump_json().encode())
         if self.part != output.LIAD and not store.exists(output.COLUMNS_FILE):
             shard_files.write_columns_file(store, Catalogue(None, self.work).columns())
