@@ -1,5 +1,6 @@
 """A user's raster or polygons, in any format that GDAL reads."""
 
+import unicodedata
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -100,6 +101,8 @@ class MapFile:
         classes = _Classes(self, None)
         codes = classes.codes(values.tolist())
         parts = shapely.from_wkb(shapes, on_invalid="fix")
+        if unusable := np.count_nonzero(~(shapely.area(parts) > 0) | (codes == 0)):
+            warn(f"Features that have no area or no biome are left out: {unusable:,}.")
         for _ in ("collections", "multipolygons"):
             parts, whole = shapely.get_parts(parts, return_index=True)
             codes = codes[whole]
@@ -179,7 +182,7 @@ class _Classes:
             return None
         text = str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
         if self._legend is None:
-            return text
+            return unicodedata.normalize("NFC", text)
         name = self._legend.get(int(text)) if text.removeprefix("-").isdecimal() else None
         if name is None:
             self._unnamed.add(text)

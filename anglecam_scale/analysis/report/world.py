@@ -74,8 +74,9 @@ class Frame:
         top, bottom = (round((90 - edge) * a_degree) for edge in (self.north, self.south))
         left, right = (round((edge + 180) * a_degree) for edge in (self.west, self.east))
         crop = land[top:bottom, left:right].view(np.uint8) * np.uint8(255)
+        smooth = cv2.blur(crop, (9, 9))  # the map's coasts run in steps of about a quarter degree
         fit = cv2.INTER_AREA if crop.shape[1] > 2 * WIDTH else cv2.INTER_CUBIC
-        drawn = cv2.resize(crop, (2 * WIDTH, round(2 * self.height)), interpolation=fit) > 127
+        drawn = cv2.resize(smooth, (2 * WIDTH, round(2 * self.height)), interpolation=fit) > 127
         outlines, _ = cv2.findContours(drawn.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
         return "".join(
             "M" + " ".join(f"{n / 2:g}" for n in cv2.approxPolyDP(outline, 0.9, True).flat) + "Z"
