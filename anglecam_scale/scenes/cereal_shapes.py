@@ -47,10 +47,14 @@ def random_cereal(rng: Generator, slender: bool, held_out: bool) -> Cereal:
     share = rng.uniform(low, high) if held_out else (high + rng.uniform(0, 1 - high + low)) % 1
     if slender:
         return Cereal(
-            True, 2 + 4 * share, rng.uniform(55, 130), rng.uniform(55, 110), rng.uniform(0.1, 0.2)
+            True,
+            1.6 + 4.4 * share,
+            rng.uniform(55, 130),
+            rng.uniform(55, 110),
+            rng.uniform(0.1, 0.2),
         )
     return Cereal(
-        False, 2 + 2.8 * share, rng.uniform(45, 85), rng.uniform(9, 20), rng.uniform(0.14, 0.42)
+        False, 1.1 + 3.6 * share, rng.uniform(45, 85), rng.uniform(6, 20), rng.uniform(0.14, 0.42)
     )
 
 
@@ -109,7 +113,8 @@ def _half_section(
     wrap = np.interp(along, [-rng.uniform(2, 9), 0], [np.pi, rng.uniform(1.5, 2.9)])
     grown = 1 - np.exp(-out / (rng.uniform(4, 14) if cereal.slender else rng.uniform(1, 7)))
     opened = 1 - np.exp(-out / log_uniform(rng, 0.4, 1.5 if cereal.slender else 2.5))
-    neck = 1 - opened * (rng.uniform(0.2, 0.6) if cereal.slender else rng.uniform(0, 0.3))
+    narrow = cereal.slender or cereal.half_width < 2.3
+    neck = 1 - opened * (rng.uniform(0.3, 0.75) if narrow else rng.uniform(0, 0.35))
     width = (1 - grown) * wrap * radius * neck + grown * cereal.half_width
     width *= 1.01 - (out / along[-1]) ** 2.5
 

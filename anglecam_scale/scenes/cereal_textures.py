@@ -13,6 +13,7 @@ from anglecam_scale.scenes.vectors import Array, log_uniform, pick, smooth_noise
 
 _SIZE_PX = 192
 _CREAM = np.array([215, 220, 150], np.float32)
+_RED = np.array([120, 55, 55], np.float32)
 _BLEMISHES = {(205, 200, 90): 3.0, (110, 70, 35): 2.0, (225, 225, 200): 1.5, (90, 35, 55): 1.0}
 
 
@@ -28,13 +29,17 @@ def leaf_skin(rng: Generator, green: Array) -> Material:
     across = np.linspace(-1, 1, _SIZE_PX, dtype=np.float32)
     paint = np.tile(green, (_SIZE_PX, _SIZE_PX, 1))
     on_blade = np.clip(row / 3, 0, 1)
-    sheath = _CREAM if rng.random() < 0.88 else np.array([120, 55, 65], np.float32)
+    sheath = _CREAM if rng.random() < 0.88 else _RED
     paint = _mix(paint, sheath, (1 - on_blade) * rng.uniform(0, 0.55))
     midrib = np.clip(4 - 4 * np.abs(across) / rng.uniform(0.08, 0.25), 0, 1)
     paint = _mix(paint, _CREAM, on_blade * midrib * rng.uniform(0, 0.9))
     wedge = rng.uniform(0.4, 1.2) + rng.uniform(0.5, 3) * np.abs(across)
     auricle = np.clip(2 - 2 * np.abs(row + 0.8 - wedge / 2) / wedge, 0, 1)
-    paint = _mix(paint, _CREAM * rng.uniform(0.8, 1.1, 3), auricle * rng.uniform(0, 0.9))
+    paint = _mix(
+        paint,
+        _CREAM * rng.uniform(0.8, 1.1, 3) if rng.random() < 0.85 else _RED,
+        auricle * rng.uniform(0, 0.9),
+    )
     margin = (np.abs(across) > 0.97) * rng.uniform(0, 0.8)
     return _finish(rng, _mix(paint, _CREAM, margin), rng.uniform(0.1, 0.9))
 
@@ -51,7 +56,7 @@ def far_field(rng: Generator, green: Array, size: tuple[int, int]) -> Array:
     sky = np.array([235, 240, 250]) - rng.uniform(0, 1) * np.array([110, 60, 10])
     canvas[: max(0, int(rng.uniform(-0.5, 1.2) * side))] = sky
     thick = log_uniform(rng, 3, 12)
-    count = int(log_uniform(rng, 3000, 16000) / thick**2) + 30
+    count = min(500, int(log_uniform(rng, 3000, 16000) / thick**2) + 30)
     steps = np.linspace(0, 1, 10)
     upright = rng.random((count, 1)) < 0.25
     slopes = rng.normal(0, 1, (count, 1)) * np.where(upright, 0.08, 0.7 + 1.3 * steps**2)

@@ -25,10 +25,10 @@ def rough_cutout(rng: Generator, collar: Collar, stem_px: float, shape: tuple[in
     along, up = unit(leaf - junction), unit(stem - junction)
     outward = unit(along - up * (along @ up))
     under = outward * (along @ up) - up * (along @ outward)
-    reach = float(np.linalg.norm(leaf - junction)) * rng.uniform(0.45, 1.15)
+    reach = float(np.linalg.norm(leaf - junction)) * rng.uniform(0.38, 1.1)
     margins = np.maximum(rng.uniform(0.02, 0.3, 3), rng.normal(0, 0.3)) * stem_px
     tip = junction + reach * along + margins[0] * under
-    foot = junction + up * reach * rng.uniform(-0.55, 0.1)
+    foot = junction + up * reach * (0.12 - min(1.2, rng.exponential(0.45)))
     # The other sides follow a box, as a segmentation model's do, and so tell nothing of the stem.
     back = junction[0] - np.sign(outward[0]) * stem_px * rng.uniform(0.2, 1.3)
     top = min(tip[1], junction[1] - 0.4 * reach)

@@ -1,0 +1,186 @@
+"""Trains the collar detector: python -m anglecam_scale.training.collars OUT.safetensors"""
+
+import argparse
+import math
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from anglecam_scale.errors import UsageError
+from anglecam_scale.maize.collar import Collar
+from anglecam_scale.maize.detector import CollarDetector, same
+from anglecam_scale.maize.heads import Heads, Locator
+from anglecam_scale.maize.patches import CLOSE_UP_PX, OVERVIEW_PX, PatchReader
+from anglecam_scale.maize.windows import PHOTO
+from anglecam_scale.reasons import PhotoError
+from anglecam_scale.training import collar_examples, collar_lessons
+from anglecam_scale.training.collar_examples import Example
+from anglecam_scale.training.collar_fitting import fit, gauge_loss, locator_loss, standardise
+from anglecam_scale.training.collar_lessons import Lesson
+
+RENDERS = 5500
+OTHER_PLANTS = 700
+LOCATOR_EPOCHS, GAUGE_EPOCHS = 12, 12
+# The share of the validation photos of other plants that the threshold rejects.
+REJECTED = 0.985
+MOST_CORRECTIONS = 2000  # each takes about 2 MB of memory
+_LESSONS_A_CORRECTION = 2
+Say = Callable[[str], None]
+
+
+def train(out: Path, say: Say = print) -> None:
+    heads = Heads()
+    renders = collar_examples.renders("train", RENDERS)
+    others = collar_examples.other_plants("train")
+    overviews = overview_lessons(renders + others[::2])
+    fit_locator(heads, overviews, say)
+    close_ups = collar_close_ups(renders, 1) + mistaken_close_ups(heads.locator, overviews)
+    fit_gauge(heads, close_ups, say)
+    heads.save(out)
+    heads.threshold.fill_(threshold(CollarDetector(out)))
+    heads.save(out)
+
+
+def overview_lessons(examples: list[Example]) -> list[Lesson]:
+    reader = PatchReader(OVERVIEW_PX)
+    return [collar_lessons.overview_lesson(_seeded(x, 0), reader, x) for x in examples]
+
+
+def collar_close_ups(examples: list[Example], turn: int) -> list[Lesson]:
+    reader = PatchReader(CLOSE_UP_PX)
+    return [
+        collar_lessons.close_up_lesson(_seeded(x, turn), reader, x) for x in examples if x.collars
+    ]
+
+
+def _seeded(example: Example, stream: int) -> np.random.Generator:
+    return np.random.default_rng([zlib.crc32(example.file.name.encode()), stream])
+
+
+def mistaken_close_ups(locator: Locator, overviews: list[Lesson]) -> list[Lesson]:
+    rng, reader = np.random.default_rng(2), PatchReader(CLOSE_UP_PX)
+    real = [each for each in overviews if each.example.setting == "photo"]
+    rendered = [each for each in overviews if each.example.setting != "photo"]
+    return [
+        collar_lessons.mistake_lesson(rng, reader, example, wrong)
+        for lessons, count in ((real, 400), (rendered, 700))
+        for _, example, wrong in collar_lessons.mistakes(locator, lessons)[:count]
+    ]
+
+
+def fit_locator(heads: Heads, overviews: list[Lesson], say: Say) -> None:
+    torch.manual_seed(0)
+    heads.locator = Heads().locator
+    standardise(heads.locator, overviews)
+    fit(heads.locator, locator_loss, overviews, LOCATOR_EPOCHS, 4e-3, say)
+
+
+def fit_gauge(heads: Heads, close_ups: list[Lesson], say: Say) -> None:
+    torch.manual_seed(1)
+    heads.gauge = Heads().gauge
+    standardise(heads.gauge, close_ups)
+    fit(heads.gauge, gauge_loss, close_ups, GAUGE_EPOCHS, 3e-3, say)
+
+
+def threshold(detector: CollarDetector) -> float:
+    logits = [
+        max((x.logit for x in detector.candidates(each.pixels(), -math.inf)), default=-9)
+        for each in collar_examples.other_plants("validation")
+    ]
+    return float(np.quantile(logits, REJECTED))
+
+
+def fine_tune(
+    base: Path,
+    examples: Sequence[tuple[Path, list[Collar]]],
+    out: Path,
+    seed: int = 0,
+    say: Say = print,
+) -> None:
+    """Adapts a detector to corrected photos. One with no collars says that none is in view.
+
+    Packaged renders are mixed in, so that what the corrections do not show is not forgotten.
+    """
+    if not 0 < len(examples) <= MOST_CORRECTIONS:
+        raise UsageError(
+            f"Fine-tuning takes 1 to {MOST_CORRECTIONS:,} corrected photos, not {len(examples):,}."
+        )
+    detector = CollarDetector(base, torch.get_num_threads())
+    heads, rng = detector.heads, np.random.default_rng(seed)
+    say(f"Reading {len(examples):,} corrected photos")
+    corrections, differences = zip(*(_correction(detector, *x) for x in examples), strict=True)
+    heads.offset += _habit([x for x in differences if x is not None])
+    # The networks go on measuring as the renders define it; the offset is added to their answer.
+    taught = [_opened(each, -float(heads.offset)) for each in corrections]
+    rehearsed = collar_examples.rehearsal()
+    rehearsed = [rehearsed[i] for i in rng.permutation(len(rehearsed))[: 2 * len(taught)]]
+    mixed = taught * _LESSONS_A_CORRECTION + rehearsed
+
+    overviews = [collar_lessons.overview_lesson(rng, detector.overviews, x) for x in mixed]
+    close_ups = [
+        collar_lessons.close_up_lesson(rng, detector.close_ups, x) for x in mixed if x.collars
+    ]
+    close_ups += [
+        collar_lessons.mistake_lesson(rng, detector.close_ups, example, wrong)
+        for logit, example, wrong in collar_lessons.mistakes(heads.locator, overviews)
+        if logit > -4
+    ]
+    torch.manual_seed(seed)
+    fit(heads.locator, locator_loss, overviews, 8, 4e-4, say, keep_norms=True)
+    if close_ups:
+        fit(heads.gauge, gauge_loss, close_ups, 8, 2e-4, say, keep_norms=True)
+    heads.save(out)
+
+
+def _correction(
+    detector: CollarDetector, file: Path, clicked: list[Collar]
+) -> tuple[Example, float | None]:
+    """The example, and how much further its main leaf opens than the detector says, in radians."""
+    for collar in clicked:
+        if (
+            collar.stem is None
+            or min(math.dist(collar.junction, x) for x in (collar.leaf, collar.stem)) < 1
+        ):
+            raise UsageError(f"The correction of {file} needs three different points. Redo it.")
+    example = Example(file, clicked, complete=not clicked)
+    try:
+        pixels = example.pixels()
+    except (OSError, PhotoError) as error:
+        raise UsageError(
+            f"Cannot read {file}: {error}\nRestore it, or drop its correction."
+        ) from None
+    found = [x.collar for x in detector.candidates(pixels, -math.inf)] if clicked else []
+    match = next((each for each in found if same(each, clicked[0])), None)
+    if match is None:
+        return example, None
+    # How far out along the midrib someone clicks says nothing of the collar's size.
+    theirs, ours = PHOTO.pose(clicked[0]), PHOTO.pose(match)
+    resized = PHOTO.collar(theirs._replace(log_reach=ours.log_reach))
+    return replace(example, collars=[resized, *clicked[1:]]), theirs.opening - ours.opening
+
+
+def _habit(differences: list[float]) -> float:
+    """What the corrections share: their median, if it is three standard errors from zero."""
+    if len(differences) < 5:
+        return 0.0
+    median = float(np.median(differences))
+    error = (
+        1.86 * float(np.median(np.abs(np.subtract(differences, median)))) / len(differences) ** 0.5
+    )
+    return median if abs(median) > 3 * error else 0.0
+
+
+def _opened(example: Example, radians: float) -> Example:
+    poses = map(PHOTO.pose, example.collars)
+    collars = [PHOTO.collar(pose.opened_to(pose.opening + radians)) for pose in poses]
+    return replace(example, collars=collars)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path)
+    train(parser.parse_args().out)
