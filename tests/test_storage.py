@@ -155,7 +155,7 @@ with sole_writer(Store(sys.argv[1])):
     store, pipe = Store(str(tmp_path)), subprocess.PIPE
     with subprocess.Popen([sys.executable, "-c", script, tmp_path], stdin=pipe, stdout=pipe) as run:
         assert run.stdout.readline() == b"forked\n"
-        litter = Path(store.path(".tmp/half"))
+        litter = Path(store.path(f".tmp/{uuid.uuid4().hex}"))
         litter.touch()
         with pytest.raises(UsageError, match=f"process {run.pid} "), sole_writer(store):
             pass
@@ -164,6 +164,35 @@ with sole_writer(Store(sys.argv[1])):
         run.wait()
         with sole_writer(store):
             assert not litter.exists()
+
+
+def test_a_writer_leaves_a_users_own_tmp_folder_alone(tmp_path):
+    (notes := tmp_path / ".tmp" / "notes.txt").parent.mkdir()
+    notes.write_text("mine")
+    with sole_writer(Store(str(tmp_path))):
+        assert notes.read_text() == "mine"
+
+
+def test_a_writer_leaves_other_peoples_uploads_alone(bucket):
+    store, name = Store(bucket.url), bucket.url.removeprefix("s3://")
+    store.fs.call_s3("create_multipart_upload", Bucket=name, Key="backups/large")
+    with sole_writer(store):
+        assert len(store.fs.list_multipart_uploads(name)) == 1
+
+
+def test_a_folder_removed_during_a_listing_hides_no_other(tmp_path, monkeypatch):
+    store, scandir = Store(str(tmp_path)), os.scandir
+    store.write("model/index.json", b"")
+    (tmp_path / "work").mkdir()
+
+    def too_late_for_work(folder):
+        if Path(folder).name == "work":
+            Path(folder).rmdir()
+        return scandir(folder)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", too_late_for_work)
+        assert store.list() == ["model/index.json"]
 
 
 def test_one_of_several_reruns_takes_over_a_dead_lease(bucket, monkeypatch):

@@ -1,7 +1,6 @@
 """One writer at a time: a file lock on a disk, a lease with a heartbeat on an object store."""
 
 import os
-import shutil
 import socket
 import threading
 import time
@@ -53,13 +52,20 @@ def _locked(store: Store, claim: str) -> Iterator[None]:
         except Timeout:
             raise _taken(store) from None
     try:
-        shutil.rmtree(store.path(TEMPORARY), ignore_errors=True)
+        _clear_unfinished_files(store)
         store.write(WRITER, claim.encode())
         yield
     finally:
         with suppress(OSError):
             Path(store.path(WRITER)).unlink()
         lock.release()
+
+
+def _clear_unfinished_files(store: Store) -> None:
+    """By name, since the folder may yet turn out to be a user's, with a `.tmp` of their own."""
+    with suppress(OSError):
+        for file in Path(store.path(TEMPORARY)).glob("[0-9a-f]" * len(uuid.uuid4().hex)):
+            file.unlink()
 
 
 class _Lease:
@@ -74,12 +80,14 @@ class _Lease:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        self._acquire()
+        took_over = self._acquire()
         ended = threading.Event()
         heart = threading.Thread(target=self._beat, args=(ended,), name="lease", daemon=True)
         heart.start()
         try:
-            self._abort_unfinished_uploads()
+            # Only a dead writer leaves any. Others under this prefix are someone else's.
+            if took_over:
+                self._abort_unfinished_uploads()
             yield
         finally:
             ended.set()
@@ -89,7 +97,8 @@ class _Lease:
                 if self._is_ours():
                     self.store.fs.rm_file(self.path)
 
-    def _acquire(self) -> None:
+    def _acquire(self) -> bool:
+        """Whether the lease was taken from a dead writer."""
         version = first = self._version()
         expiry = time.monotonic() + LEASE_S
         while version is not None and time.monotonic() < expiry:
@@ -105,6 +114,7 @@ class _Lease:
                 raise
         if not self._is_ours():
             raise _taken(self.store)
+        return version is not None
 
     def _beat(self, ended: threading.Event) -> None:
         while not ended.wait(HEARTBEAT_S):

@@ -214,7 +214,8 @@ def _is_the_users_to_fix(error: Exception) -> bool:
 
 
 def _files_under(folder: str) -> Iterator[str]:
-    with os.scandir(folder) as entries:
+    """A folder that is removed meanwhile must not hide the others."""
+    with suppress(FileNotFoundError), os.scandir(folder) as entries:
         for entry in entries:
             if entry.is_dir():
                 yield from _files_under(entry.path)
