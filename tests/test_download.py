@@ -1,4 +1,5 @@
 import gzip
+import hashlib
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ from servers import Raw, Reply, in_turn, serve
 from anglecam_scale.errors import UnavailableError, UsageError
 from anglecam_scale.fetching import session as http
 from anglecam_scale.fetching.download import download
+from anglecam_scale.models import downloads
 
 BODY = random.Random(0).randbytes(100_000)
 
@@ -119,6 +121,21 @@ def test_a_wrong_address_is_a_usage_error_without_secrets(tmp_path, status):
 def test_a_host_that_hangs_up_is_an_outage(tmp_path):
     with serve(in_turn(Raw([]))) as server, pytest.raises(UnavailableError, match="Rerun"):
         download(server.url, tmp_path / "file", print)
+
+
+def test_two_first_runs_share_the_published_model(tmp_path, monkeypatch):
+    def zenodo(request):
+        if request.path == "/content":
+            return time.sleep(0.2) or BODY
+        file = {"key": downloads.PUBLISHED_NAME, "links": {"self": f"{server.url}/content"}}
+        return {"files": [file | {"checksum": f"md5:{hashlib.md5(BODY).hexdigest()}"}]}
+
+    with serve(zenodo) as server, ThreadPoolExecutor(2) as pool:
+        monkeypatch.setenv("ANGLECAM_CACHE", str(tmp_path))
+        monkeypatch.setenv("ANGLECAM_ZENODO_URL", server.url)
+        files = list(pool.map(downloads.published_file, [print, print]))
+    assert [file.read_bytes() for file in files] == [BODY, BODY]
+    assert len(server.requests) == 2
 
 
 def test_two_callers_share_one_download(tmp_path):

@@ -153,6 +153,11 @@ def test_bulk_hosts():
     assert [policy.is_bulk(host) for host in candidates] == [True, True, True, False, False]
 
 
+def test_gbifs_image_cache_gets_one_connection_even_when_named():
+    policy = FetchPolicy(named_hosts=frozenset({"api.gbif.org"}))
+    assert (policy.connections("api.gbif.org"), policy.is_bulk("api.gbif.org")) == (1, False)
+
+
 def test_importing_the_fetcher_stays_light():
     check = "import sys, anglecam_scale.fetching.fetcher; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", check], text=True).split()

@@ -10,7 +10,7 @@ from online import own_cache_and_short_waits, recorded, rows  # noqa: F401
 from servers import Raw, Reply, serve
 
 from anglecam_scale.errors import UnavailableError, UsageError
-from anglecam_scale.sources import inat_allowance, inat_api
+from anglecam_scale.sources import inat_allowance, inat_api, inat_observation
 from anglecam_scale.sources.inat_api import InatApi
 
 
@@ -151,6 +151,20 @@ def test_the_daily_allowance_holds_across_runs(listed, clock, monkeypatch):
         assert len(server.requests) == 4
         clock.sleep(86_401)
         assert len(listed(server)) == 700
+
+
+def test_retries_draw_on_the_allowance(listed, monkeypatch):
+    monkeypatch.setattr(inat_allowance, "PER_DAY", 3)
+    faults = iter([Reply("down", 503)] * 2)
+    with serve(MockInat(numbered(1), fault=lambda _: next(faults, None))) as server:
+        with pytest.raises(UnavailableError, match="tomorrow"):
+            listed(server)
+        assert len(server.requests) == 3
+
+
+def test_an_obscured_point_is_vague_without_the_public_accuracy():
+    found = observation(1, obscured=True, positional_accuracy=12, public_positional_accuracy=None)
+    assert [row["accuracy"] for row in inat_observation.photo_rows(found)] == [31_000]
 
 
 def test_429_with_and_without_retry_after_and_a_broken_body(listed, monkeypatch):

@@ -103,7 +103,7 @@ def test_rows_without_a_photo_are_reported(manifest):
 
 
 def test_the_snapshot_follows_the_listed_files(tmp_path, make_request):
-    (tmp_path / "list.csv").write_text("filename\na.jpg\n")
+    (tmp_path / "list.csv").write_text("filename\na.jpg\n./a.jpg\n")
     request, seen = make_request(), []
     for name in ("other.jpg", "another.jpg", "a.jpg"):
         (tmp_path / name).touch()

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import requests
 import urllib3
-from filelock import FileLock, Timeout
 
 from anglecam_scale.errors import UnavailableError, UsageError
 from anglecam_scale.fetching import session as http
+from anglecam_scale.storage.file_lock import lock_beside
 
 FRUITLESS_ATTEMPTS = 4
 PROGRESS_EVERY_S = 15
@@ -22,24 +22,15 @@ CHUNK_BYTES = 1 << 20
 def download(url: str, target: Path, say: Callable[[str], None]) -> None:
     """Saves the bytes as sent, whatever their Content-Encoding. `target` appears only when whole.
 
-    An interrupted download stays beside it as `.part`, and the next call continues from there.
+    One that exists is kept. An interrupted download stays beside it as `.part`, and the next call
+    continues from there.
     """
     shown = http.without_secrets(url)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(f"{target}.lock")
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            say(f"Waiting for another process that is downloading {target.name}")
-            lock.acquire()
-            if target.exists():
-                lock.release()
-                return
-        try:
-            _Transfer(url, target, say).finish()
-        finally:
-            lock.release()
+        with lock_beside(target, say, f"downloading {target.name}"):
+            if not target.exists():
+                _Transfer(url, target, say).finish()
     except requests.RequestException as error:
         cause = http.without_secrets(str(getattr(error.args[0], "reason", error)))
         if isinstance(error, ValueError):

@@ -4,6 +4,7 @@ import errno
 import os
 import stat
 from pathlib import Path
+from typing import Any
 
 from anglecam_scale.fetching.policy import OPEN_DATA_BUCKET, FetchPolicy
 from anglecam_scale.fetching.session import without_secrets
@@ -39,12 +40,15 @@ def _open_without_waiting(path: str, flags: int) -> int:
     return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
 
 
+def reading_options(url: str) -> dict[str, Any]:
+    """For fsspec. The open-data bucket needs no credentials, and gets none."""
+    public = f"{url}/".startswith(f"s3://{OPEN_DATA_BUCKET}/")
+    return filesystems.endpoint_options(url) | ({"anon": True} if public else {})
+
+
 def read_object(url: str, policy: FetchPolicy, timeout_s: float) -> bytes:
-    options = filesystems.endpoint_options(url)
-    if url.startswith(f"s3://{OPEN_DATA_BUCKET}/"):
-        options["anon"] = True
     try:
-        fs = filesystems.filesystem(url, **options)
+        fs = filesystems.filesystem(url, **reading_options(url))
     except ValueError:
         raise PhotoError(Failure.BAD_URL, "unknown kind of URL") from None
     limit = {"timeout": timeout_s} if fs.async_impl else {}

@@ -9,7 +9,8 @@ OPEN_DATA_BUCKET = "inaturalist-open-data"
 OPEN_DATA_HOST = f"{OPEN_DATA_BUCKET}.s3.amazonaws.com"
 STATIC_HOST = "static.inaturalist.org"
 BULK_CONNECTIONS = 64
-STATIC_CONNECTIONS = 2
+# Hosts that ask for fewer. Naming one lifts nothing: iNaturalist's penalty is a permanent block.
+STRICT_CONNECTIONS = {STATIC_HOST: 2, "api.gbif.org": 1}  # the latter is GBIF's image cache
 DEFAULT_PORTS = {"http": 80, "https": 443}
 
 _HTTP = re.compile(r"\s*https?:", re.IGNORECASE)
@@ -25,12 +26,11 @@ class FetchPolicy:
 
     def is_bulk(self, host: str) -> bool:
         """Whether any number of processes may fetch from it at once."""
-        # Naming the static host does not lift its limits: the penalty is a permanent block.
-        return host in ("", OPEN_DATA_HOST) or (host in self.named_hosts and host != STATIC_HOST)
+        return host in ("", OPEN_DATA_HOST, *self.named_hosts) and host not in STRICT_CONNECTIONS
 
     def connections(self, host: str) -> int:
-        if host == STATIC_HOST:
-            return min(STATIC_CONNECTIONS, self.connections_per_host)
+        if host in STRICT_CONNECTIONS:
+            return min(STRICT_CONNECTIONS[host], self.connections_per_host)
         is_object_store = "://" in host
         return (
             BULK_CONNECTIONS if is_object_store or self.is_bulk(host) else self.connections_per_host

@@ -8,6 +8,7 @@ from pathlib import Path
 from anglecam_scale.errors import AngleCamError, UnavailableError
 from anglecam_scale.locations import cache_dir
 from anglecam_scale.models import weight_cache
+from anglecam_scale.storage.file_lock import lock_beside
 from anglecam_scale.storage.whole_file import replace_file
 
 DINOV2_REPOSITORY = "timm/vit_small_patch14_dinov2.lvd142m"
@@ -42,7 +43,9 @@ def published_file(say: Callable[[str], None]) -> Path:
     if file.exists():
         return file
     try:
-        _download_published(file, say)
+        with lock_beside(file, say, f"downloading {PUBLISHED_NAME}"):
+            if not file.exists():
+                _download_published(file, say)
     except (AngleCamError, OSError, ValueError, LookupError, TypeError) as error:
         cause = "no answer" if isinstance(error, OSError) else str(error).partition("\n")[0]
         raise UnavailableError(

@@ -11,13 +11,12 @@ from anglecam_scale.sources import gbif_terms, taxa
 from anglecam_scale.sources.archive_files import META, ArchiveFiles
 from anglecam_scale.sources.archive_layout import TableLayout, read_layout
 from anglecam_scale.sources.archive_table import load_table
-from anglecam_scale.sources.listing import digest, materialised
-from anglecam_scale.sources.places import HEAD_BYTES, LocalPlace, locate
+from anglecam_scale.sources.digests import digest
+from anglecam_scale.sources.places import HEAD_BYTES, ZIP, LocalPlace, locate
 from anglecam_scale.sources.source import Request, Source
-from anglecam_scale.sources.staging import unique_name
+from anglecam_scale.sources.staging import materialised, unique_name
 
 LONGEST_META_BYTES = 1 << 22
-_ZIP = b"PK\x03\x04"
 _PHOTO_COLUMN = re.compile(rb"(?i)\b(url|filename|image_url|identifier)\b")
 _ASK_FOR = "Download the same search as a Darwin Core Archive, or sweep `gbif-download`."
 
@@ -25,7 +24,7 @@ _ASK_FOR = "Download the same search as a Darwin Core Archive, or sweep `gbif-do
 def is_archive(path: Path) -> bool:
     """Also true of GBIF's SIMPLE_CSV, so that its owner is told what to download instead."""
     try:
-        if path.is_file() and not (head := LocalPlace(str(path)).head or b"").startswith(_ZIP):
+        if path.is_file() and not (head := LocalPlace(str(path)).head or b"").startswith(ZIP):
             return _is_meta(head) or _is_simple_csv(head)
         files = ArchiveFiles(path, str(path))
         if files.meta:
@@ -114,7 +113,7 @@ class DarwinCoreArchive(Source):
             raise self.place.absence()
         path = self.place.local_copy(request.scratch / unique_name("archive"), request.say)
         head = LocalPlace(str(path)).head or b""
-        if _is_meta(head) and not head.startswith(_ZIP):
+        if _is_meta(head) and not head.startswith(ZIP):
             path = path.parent
         elif _is_simple_csv(head):
             raise self._without_meta(path)

@@ -10,18 +10,19 @@ from pathlib import Path
 
 import requests
 from duckdb import DuckDBPyRelation
-from filelock import FileLock
 
 from anglecam_scale.errors import UnavailableError, UsageError
 from anglecam_scale.fetching.download import download
 from anglecam_scale.locations import cache_dir
 from anglecam_scale.sources.darwin_core import DarwinCoreArchive, is_archive
+from anglecam_scale.sources.digests import digest
 from anglecam_scale.sources.gbif_api import GbifApi
 from anglecam_scale.sources.gbif_query import Taxon, match_taxa, search_query
 from anglecam_scale.sources.gbif_search import GbifSearch
 from anglecam_scale.sources.json_api import Json, NotServedError
-from anglecam_scale.sources.listing import digest
 from anglecam_scale.sources.source import Request, Source
+from anglecam_scale.storage.file_lock import lock_beside
+from anglecam_scale.storage.whole_file import replace_file
 
 CREDENTIALS = ("GBIF_USER", "GBIF_PWD", "GBIF_EMAIL")
 FIRST_POLL_S = 2.0
@@ -49,8 +50,7 @@ class GbifDownload(Source):
             return self._preview()
         key = self._finished["key"]
         archive = self._note.with_name(f"{key}.zip")
-        if not archive.exists():
-            download(f"{self.api.root}{_DOWNLOADS}/request/{key}.zip", archive, self.request.say)
+        download(f"{self.api.root}{_DOWNLOADS}/request/{key}.zip", archive, self.request.say)
         if not is_archive(archive):
             archive.unlink()
             raise self.api.unavailable(f"sent something other than an archive for download {key}")
@@ -91,7 +91,7 @@ class GbifDownload(Source):
                 "A GBIF download needs your password, which is only ever sent over HTTPS.\n"
                 "Give an https:// address as --api-url, or leave it out."
             )
-        with FileLock(f"{self._note}.lock"):
+        with lock_beside(self._note, self.request.say, "asking GBIF for the same download"):
             note = self._remembered()
             if "name" not in note:
                 if self.request.dry_run:
@@ -114,9 +114,7 @@ class GbifDownload(Source):
         return {} if self._state(note["key"]).get("status") in _DEAD else note
 
     def _save(self, note: Json) -> Json:
-        part = self._note.with_suffix(".part")
-        part.write_text(json.dumps(note))
-        part.replace(self._note)
+        replace_file(self._note, json.dumps(note).encode())
         return note
 
     def _submit(self) -> str:

@@ -10,9 +10,10 @@ from anglecam_scale.sources.gbif_api import GbifApi
 from anglecam_scale.sources.gbif_partition import Part, Partition
 from anglecam_scale.sources.gbif_query import Taxon, match_taxa, search_query
 from anglecam_scale.sources.json_api import Json, member, objects
-from anglecam_scale.sources.listing import Listing, materialised, open_listing
+from anglecam_scale.sources.listing import Listing, open_listing
 from anglecam_scale.sources.listing_sample import ListingSample
 from anglecam_scale.sources.source import Source
+from anglecam_scale.sources.staging import materialised
 
 # GBIF asks that a search of over a quarter of an hour be a download instead.
 LONG_SEARCH = 250_000

@@ -9,7 +9,8 @@ from filelock import FileLock
 
 from anglecam_scale.errors import UnavailableError
 from anglecam_scale.locations import cache_dir
-from anglecam_scale.sources.listing import DAY_S, digest
+from anglecam_scale.sources.digests import digest
+from anglecam_scale.sources.listing import DAY_S
 
 PER_MINUTE = 60
 PER_DAY = 10_000

@@ -9,10 +9,11 @@ from anglecam_scale.errors import UsageError
 from anglecam_scale.sources import inat_allowance, inat_observation, taxa
 from anglecam_scale.sources.inat_names import PLANTS, InatNames, is_plant, lineage_ids
 from anglecam_scale.sources.json_api import Json, JsonApi, api_root, member, objects
-from anglecam_scale.sources.listing import Listing, materialised, open_listing
+from anglecam_scale.sources.listing import Listing, open_listing
 from anglecam_scale.sources.listing_sample import ListingSample
 from anglecam_scale.sources.selection import Selection
 from anglecam_scale.sources.source import Source
+from anglecam_scale.sources.staging import materialised
 
 INAT_URL = "https://api.inaturalist.org"
 PAGE_SIZE = 200  # a larger per_page is cut to this without a word

@@ -7,7 +7,7 @@ from duckdb import DuckDBPyRelation
 from anglecam_scale.errors import UsageError
 from anglecam_scale.sources import cell_numbers, photo_urls, taxa
 from anglecam_scale.sources.database import literal
-from anglecam_scale.sources.staging import unique_name
+from anglecam_scale.sources.inat_observation import OBSCURED_M
 from anglecam_scale.sources.table_source import TableSource
 from anglecam_scale.sources.tables import Header, header_key
 
@@ -24,7 +24,6 @@ OWN_NAMES = (
     "taxon_genus_name",
     "taxon_species_name",
 )
-OBSCURED_M = 31_000  # the diagonal of the 0.2 degree cell in which a point is scrambled
 
 
 def is_export(header: Header) -> bool:
@@ -67,12 +66,7 @@ class InatExport(TableSource):
             *self._accuracy(),
             *self._grade(),
         ]
-        name = unique_name("export")
-        table.db.sql(f"SELECT {', '.join(selected)} FROM {table.name}").create(name)
-        records = taxa.settle_shared_photos(table.db.table(name))
-        if "lineage" not in records.columns:
-            return records
-        return taxa.mark_taxa(records, self.request.selection.taxon)
+        return self.with_settled_names(f"SELECT {', '.join(selected)} FROM {table.name}")
 
     def _text(self, *names: str) -> str:
         """The first of these columns that has a value in the row."""

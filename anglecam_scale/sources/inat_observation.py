@@ -14,7 +14,7 @@ COLUMNS = (
 )
 LEAVES, NO_LIVE_LEAVES = 36, 40
 ALIVE_OR_DEAD, DEAD = 17, 19
-OBSCURED_M = 22_000  # at least the height of the 0.2 degree cell in which the point is moved
+OBSCURED_M = 31_000  # the diagonal of the 0.2 degree cell in which a point is scrambled
 
 
 def photo_rows(observation: Json) -> Iterator[Json]:

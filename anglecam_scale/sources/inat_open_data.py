@@ -1,24 +1,24 @@
 """iNaturalist's monthly open data: the bucket, a mirror, loose files or the bundle."""
 
-import hashlib
 import json
 import shutil
 from functools import cached_property
 from pathlib import Path
 
 from duckdb import DuckDBPyRelation
-from filelock import FileLock, Timeout
 
 from anglecam_scale.errors import UnavailableError, UsageError
 from anglecam_scale.locations import cache_dir
 from anglecam_scale.sources import licences, open_data_files, plant_catalogue, taxa, taxon_tree
 from anglecam_scale.sources.database import literal
+from anglecam_scale.sources.digests import digest
 from anglecam_scale.sources.open_data_files import OpenDataFiles
 from anglecam_scale.sources.photo_urls import BUCKET_URL, is_bucket, mirror_root
 from anglecam_scale.sources.places import WebPlace, locate
 from anglecam_scale.sources.plant_catalogue import scan
 from anglecam_scale.sources.source import Request, Source
 from anglecam_scale.sources.staging import unique_name
+from anglecam_scale.storage.file_lock import lock_beside
 
 
 class InatOpenData(Source):
@@ -30,7 +30,7 @@ class InatOpenData(Source):
         self._found = files
 
     def snapshot(self) -> str | None:
-        return self._key and _digest(self._key, self._own_photos)
+        return self._key and digest([self._key, self._own_photos])
 
     def records(self) -> DuckDBPyRelation:
         request, folder = self.request, self._catalogue()
@@ -87,7 +87,7 @@ class InatOpenData(Source):
     def _key(self) -> str | None:
         if None in self._versions:
             return None
-        return _digest(plant_catalogue.FORMAT, list(self._files.places), self._versions)
+        return digest([plant_catalogue.FORMAT, list(self._files.places), self._versions])
 
     def _catalogue(self) -> Path:
         try:
@@ -97,7 +97,7 @@ class InatOpenData(Source):
                 )
                 return self._build(self.request.scratch / unique_name("open_data") / "catalogue")
             first = next(iter(self._files.places.values()))
-            home = cache_dir("open-data") / _digest(str(first))
+            home = cache_dir("open-data") / digest([str(first)])
             if not (home / self._key).is_dir():
                 self._build_once(home / self._key)
             return home / self._key
@@ -108,13 +108,7 @@ class InatOpenData(Source):
             ) from error
 
     def _build_once(self, folder: Path) -> None:
-        lock = FileLock(f"{folder.parent}.lock")
-        try:
-            held = lock.acquire(blocking=False)
-        except Timeout:
-            self.request.say("Waiting for another run that is building the plant catalogue")
-            held = lock.acquire()
-        with held:
+        with lock_beside(folder.parent, self.request.say, "building the plant catalogue"):
             if not folder.is_dir():
                 self._build(folder)
                 for superseded in set(folder.parent.iterdir()) - {folder}:
@@ -144,7 +138,3 @@ class InatOpenData(Source):
         if self._files.versions() != self._versions:
             shutil.rmtree(downloads)
             raise UnavailableError("The open data was replaced while it was being read. Rerun.")
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]

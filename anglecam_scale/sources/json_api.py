@@ -38,6 +38,9 @@ class JsonApi:
                 raise self.unreachable(error) from None
             try:
                 with reply:
+                    # The server counts the session's own repeats too.
+                    for _ in reply.raw.retries.history if reply.raw.retries else ():
+                        self.wait_turn()
                     self.check(reply)
                     body = reply.json()
             except requests.RequestException:

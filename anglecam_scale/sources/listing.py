@@ -1,6 +1,5 @@
 """An API's replies, kept on disk so that an interrupted listing continues where it stopped."""
 
-import hashlib
 import json
 import shutil
 import time
@@ -9,16 +8,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from duckdb import DuckDBPyConnection, DuckDBPyRelation
-from filelock import FileLock
+from duckdb import DuckDBPyRelation
 
 from anglecam_scale.errors import UnavailableError
 from anglecam_scale.locations import cache_dir
 from anglecam_scale.sources.database import literal
+from anglecam_scale.sources.digests import digest
 from anglecam_scale.sources.json_api import Json
 from anglecam_scale.sources.source import Request
 from anglecam_scale.sources.staging import unique_name
 from anglecam_scale.sources.tables import file_pattern
+from anglecam_scale.storage.file_lock import lock_beside
 
 DAY_S = 86_400
 RESUMABLE_S = 2 * DAY_S  # longer than the wait for a new day's allowance of requests
@@ -71,7 +71,7 @@ def open_listing(request: Request, *query: object) -> Iterator[Listing]:
         root = cache_dir("listings")
         _drop_expired(root)
         folder = root / digest([query, request.selection.model_dump(exclude={"target"})])
-        with FileLock(f"{folder}.lock"):
+        with lock_beside(folder, request.say, "listing the same selection"):
             folder.mkdir(exist_ok=True)
             listing = Listing(folder, request)
             yield listing
@@ -85,17 +85,6 @@ def open_listing(request: Request, *query: object) -> Iterator[Listing]:
             f"Could not save the listing: {error}.\n"
             "Free some space or set ANGLECAM_CACHE to another folder, then rerun."
         ) from error
-
-
-def materialised(rows: DuckDBPyRelation, db: DuckDBPyConnection) -> DuckDBPyRelation:
-    """The same rows in a table, which is cheap to scan again."""
-    name = unique_name("records")
-    rows.create(name)
-    return db.table(name)
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:24]
 
 
 def _drop_expired(root: Path) -> None:

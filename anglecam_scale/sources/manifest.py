@@ -15,7 +15,7 @@ from anglecam_scale.sources import cell_numbers, licences, local_files, photo_ur
 from anglecam_scale.sources.database import identifier
 from anglecam_scale.sources.places import LocalPlace
 from anglecam_scale.sources.source import EXTRA_PREFIX
-from anglecam_scale.sources.staging import stage, unique_name
+from anglecam_scale.sources.staging import stage
 from anglecam_scale.sources.table_source import TableSource
 from anglecam_scale.sources.tables import header_key
 from anglecam_scale.storage.filesystems import local_path
@@ -55,7 +55,8 @@ class Manifest(TableSource):
     def snapshot(self) -> str:
         state = [super().snapshot()]
         if self._lists_files:
-            total = "bit_xor(md5_number(concat_ws('|', uri, stamp)))"
+            # Two spellings of one file would otherwise cancel out.
+            total = "bit_xor(DISTINCT md5_number(concat_ws('|', uri, stamp)))"
             state += self.request.db.table(self._files).aggregate(total).fetchall()[0]
         return hashlib.sha256(str(state).encode()).hexdigest()[:24]
 
@@ -71,8 +72,7 @@ class Manifest(TableSource):
         written = f"{found['licence'] or 'NULL'}::VARCHAR"
         link = f"coalesce({filename}, {url})"
         facts = ", ".join(["line", *self._facts(), *self._extras()])
-        name = unique_name("manifest")
-        table.db.sql(f"""
+        return self.with_settled_names(f"""
             WITH spellings AS (
                 SELECT written, {licences.normalised(table.text("written"))} AS licence
                 FROM (SELECT DISTINCT {written} AS written FROM {table.name})
@@ -87,11 +87,7 @@ class Manifest(TableSource):
                 file.stamp,
                 listed.* EXCLUDE (line, filename, link{"" if found["licence"] else ", licence"})
             FROM listed LEFT JOIN {self._files} file USING (filename) ORDER BY line::BIGINT
-        """).create(name)
-        records = taxa.settle_shared_photos(table.db.table(name))
-        if "lineage" not in records.columns:
-            return records
-        return taxa.mark_taxa(records, self.request.selection.taxon)
+        """)
 
     @property
     def _lists_files(self) -> bool:

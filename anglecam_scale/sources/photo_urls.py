@@ -2,12 +2,15 @@
 
 import re
 
-BUCKET = "inaturalist-open-data"
-BUCKET_URL = f"https://{BUCKET}.s3.amazonaws.com"
+from anglecam_scale.fetching.policy import OPEN_DATA_BUCKET, OPEN_DATA_HOST, STATIC_HOST
+
+BUCKET_URL = f"https://{OPEN_DATA_HOST}"
 
 _S3 = r"s3(?:[.-]us-east-1)?\.amazonaws\.com"
-_BUCKET_ROOT = rf"(?:https?://(?:{BUCKET}\.{_S3}|{_S3}/{BUCKET})|s3://{BUCKET})"
-_STATIC_ROOT = r"https?://static\.inaturalist\.org"
+_BUCKET_ROOT = (
+    rf"(?:https?://(?:{OPEN_DATA_BUCKET}\.{_S3}|{_S3}/{OPEN_DATA_BUCKET})|s3://{OPEN_DATA_BUCKET})"
+)
+_STATIC_ROOT = rf"https?://{re.escape(STATIC_HOST)}"
 _INAT_PHOTO = (
     rf"(?i)^(?:{_BUCKET_ROOT}|{_STATIC_ROOT})/photos/(\d+)/"
     r"(?:original|large|medium|small|thumb|square)(\.\w*)?(?:[?#].*)?$"
@@ -35,7 +38,7 @@ def uri(url: str, open_licence: str = "false") -> str:
     Old records list open photos on the static host, which has since handed them to the bucket.
     """
     root = f"""CASE WHEN {in_bucket(url)} OR ({open_licence}) THEN '{BUCKET_URL}'
-        ELSE 'https://static.inaturalist.org' END"""
+        ELSE 'https://{STATIC_HOST}' END"""
     key = rf"regexp_replace({url}, '{_INAT_PHOTO}', '/photos/\1/medium\2')"
     return f"CASE WHEN {has_sizes(url)} THEN {root} || {key} ELSE {url} END"
 

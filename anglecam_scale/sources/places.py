@@ -16,12 +16,13 @@ import urllib3
 from anglecam_scale.errors import AngleCamError, UnavailableError, UsageError
 from anglecam_scale.fetching import session as http
 from anglecam_scale.fetching.download import download
+from anglecam_scale.fetching.files import reading_options
 from anglecam_scale.fetching.policy import is_http
-from anglecam_scale.sources.photo_urls import BUCKET
 from anglecam_scale.storage import filesystems
 
 HEAD_BYTES = 1 << 16
 GZIP = b"\x1f\x8b"
+ZIP = b"PK\x03\x04"
 SMALL_FILE_BYTES = 1 << 24
 
 
@@ -117,8 +118,7 @@ class Place:
         return fs, fs._strip_protocol(self.location)
 
     def _options(self) -> dict[str, Any]:
-        public = f"{self.location}/".startswith(f"s3://{BUCKET}/")
-        return filesystems.endpoint_options(self.location) | ({"anon": True} if public else {})
+        return reading_options(self.location)
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -216,8 +216,7 @@ class WebPlace(Place):
         return " ".join(filter(None, marks)) if reply.ok and any(marks[:2]) else None
 
     def local_copy(self, target: Path, say: Callable[[str], None]) -> Path:
-        if not target.exists():
-            download(self.location, target, say)
+        download(self.location, target, say)
         return target
 
     def absence(self) -> AngleCamError:

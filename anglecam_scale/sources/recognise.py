@@ -1,6 +1,5 @@
 """Which source a location is, told from its content and never from its name."""
 
-from importlib import import_module
 from pathlib import Path
 
 from anglecam_scale.errors import UsageError
@@ -12,19 +11,21 @@ from anglecam_scale.sources import (
     open_data_files,
     photo_urls,
 )
+from anglecam_scale.sources.gbif_download import GbifDownload
+from anglecam_scale.sources.gbif_search import GbifSearch
+from anglecam_scale.sources.inat_api import InatApi
 from anglecam_scale.sources.inat_open_data import InatOpenData
-from anglecam_scale.sources.places import LocalPlace, Place, inflated, locate
+from anglecam_scale.sources.places import ZIP, LocalPlace, Place, inflated, locate
 from anglecam_scale.sources.source import Request, Source
 from anglecam_scale.sources.staging import unique_name
 from anglecam_scale.sources.tables import read_header
 
-# Imported on use, because pygbif is slow to import.
-_SERVICES = {
-    "inat-api": ("inat_api", "InatApi"),
-    "gbif": ("gbif_search", "GbifSearch"),
-    "gbif-download": ("gbif_download", "GbifDownload"),
+_SERVICES: dict[str, type[Source]] = {
+    "inat": InatOpenData,
+    "inat-api": InatApi,
+    "gbif": GbifSearch,
+    "gbif-download": GbifDownload,
 }
-_ZIP = b"PK\x03\x04"
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
 
@@ -32,14 +33,10 @@ def open_source(location: str, request: Request) -> Source:
     """A folder that has a service's name is reached as ./gbif."""
     if not location.strip():
         raise UsageError("The source is an empty word. Give a path or URL, or leave it out.")
-    if location.lower() in ("inat", *_SERVICES) and not Path(location).exists():
+    if location.lower() in _SERVICES and not Path(location).exists():
         location = location.lower()
     if location in _SERVICES:
-        module, name = _SERVICES[location]
-        source: Source = getattr(import_module(f"{__package__}.{module}"), name)(location, request)
-        return source
-    if location == "inat":
-        return InatOpenData(location, request)
+        return _SERVICES[location](location, request)
     if photo_urls.is_inat_photo(location):
         return folder.Folder(location, request)
     place = locate(location)
@@ -68,7 +65,7 @@ def _folder(location: str, request: Request, place: Place) -> Source:
 
 
 def _table_or_archive(location: str, request: Request, place: Place) -> Source:
-    if not isinstance(place, LocalPlace) and (place.head or b"").startswith(_ZIP):
+    if not isinstance(place, LocalPlace) and (place.head or b"").startswith(ZIP):
         return darwin_core.DarwinCoreArchive(location, request)  # it fetches its own copy
     path = place.local_copy(request.scratch / unique_name("source"), request.say)
     try:
@@ -81,7 +78,7 @@ def _table_or_archive(location: str, request: Request, place: Place) -> Source:
 
 def _table(location: str, request: Request, place: Place, path: Path) -> Source:
     start = inflated(place.head or b"")
-    if start.startswith((_ZIP, b"\xd0\xcf\x11\xe0")):
+    if start.startswith((ZIP, b"\xd0\xcf\x11\xe0")):
         raise UsageError(
             f"{place} is a workbook, or a zip that is no Darwin Core Archive. "
             "Save a sheet as CSV UTF-8, or unpack the zip and give the folder."

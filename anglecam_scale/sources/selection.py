@@ -19,7 +19,7 @@ OPEN_LICENCES = (
 
 def _words(value: Any) -> Any:
     """One word, or several with commas between them, counts as a list."""
-    items = [value] if isinstance(value, str | int) else value
+    items = [value] if isinstance(value, str | int | float) else value
     if not isinstance(items, list | tuple):
         return value
     words = (" ".join(word.split()) for item in items for word in str(item).split(","))

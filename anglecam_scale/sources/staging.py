@@ -1,11 +1,11 @@
-"""Rows that Python produces, moved into DuckDB a batch at a time."""
+"""Tables in DuckDB, from a query or from rows that Python produces a batch at a time."""
 
 import uuid
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
 import pyarrow as pa
-from duckdb import DuckDBPyConnection
+from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 BATCH_CELLS = 500_000
 
@@ -13,6 +13,13 @@ BATCH_CELLS = 500_000
 def unique_name(prefix: str) -> str:
     """For a table or view, as several sources share one connection."""
     return f"{prefix}_{uuid.uuid4().hex}"
+
+
+def materialised(rows: DuckDBPyRelation, db: DuckDBPyConnection) -> DuckDBPyRelation:
+    """The same rows in a table, which is cheap to scan again."""
+    name = unique_name("records")
+    rows.create(name)
+    return db.table(name)
 
 
 def stage(

@@ -3,10 +3,13 @@
 from functools import cached_property
 from pathlib import Path
 
+from duckdb import DuckDBPyRelation
+
 from anglecam_scale.errors import UsageError
-from anglecam_scale.sources import cell_dates, cell_numbers
+from anglecam_scale.sources import cell_dates, cell_numbers, taxa
 from anglecam_scale.sources.places import Place, content_hash
 from anglecam_scale.sources.source import Request, Source
+from anglecam_scale.sources.staging import materialised
 from anglecam_scale.sources.tables import Header, Table
 
 
@@ -26,6 +29,14 @@ class TableSource(Source):
         if not table.first_where("true"):
             raise UsageError(f"{self.place} has column names but no rows. Add a row a photo.")
         return table
+
+    def with_settled_names(self, query: str) -> DuckDBPyRelation:
+        """The records from a query, in which any `lineage` becomes `in_taxa`."""
+        db = self.request.db
+        records = taxa.settle_shared_photos(materialised(db.sql(query), db))
+        if "lineage" not in records.columns:
+            return records
+        return taxa.mark_taxa(records, self.request.selection.taxon)
 
     def place_and_time(
         self, latitude: str | None, longitude: str | None, observed_on: str | None
