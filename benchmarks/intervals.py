@@ -2,7 +2,8 @@
 
     python benchmarks/intervals.py [--repeats 2000] [--only WORD]
 
-Each design is repeated for several shares of the variance that observers cause.
+Each design is repeated for several shares of the variance that observers cause. Audits are
+repeated for a model with a slope of 0.6 and 5° of noise.
 """
 
 import argparse
@@ -15,7 +16,7 @@ import numpy as np
 from anglecam_scale import api
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from known_truth import TRUE_MEAN_DEG, coverage, species_surveys, write_output
+from known_truth import TRUE_MEAN_DEG, audit_coverage, coverage, species_surveys, write_output
 
 SHARES = (0, 0.05, 0.2, 0.5)
 SPECIES = "species_means({repeat: dataset_key})"
@@ -82,6 +83,10 @@ def main() -> None:
             return {"species": names, "biome": np.tile(biome, repeats)}
 
         report(name, "contrasts([dataset_key, biome])", 0, observers, species, apart)
+    for count in (20, 100) if options.only in "audit" else ():
+        with tempfile.TemporaryDirectory() as scratch:
+            found = audit_coverage(np.random.default_rng(count), Path(scratch), count, repeats)
+        print(f"audit of {count}:", ", ".join(f"{k} {share:.1%}" for k, share in found.items()))
 
 
 if __name__ == "__main__":

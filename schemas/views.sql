@@ -241,10 +241,11 @@ CASE WHEN degrees < 0 THEN 0 WHEN degrees > 90 THEN 90 ELSE degrees END;
 -- The observers' share of the variance, by the method of moments. `total` is the sum of squares
 -- within species and `between` its part between observers. Each is expected to be its `_e` times
 -- the variance of observations plus its `_u` times that of observers. Without repeats, a half.
+-- It stays below 1, so that every residual has some variance.
 CREATE OR REPLACE MACRO _observer_share(total, total_e, total_u, between_, between_e, between_u) AS
 CASE WHEN total > 1e-9 AND total_e * between_u > total_u * between_e * (1 + 1e-9) THEN
-    1 / (1 + greatest(total * between_u - total_u * between_, 0)
-        / greatest(total_e * between_ - between_e * total, 1e-12))
+    1 / (1 + greatest(1e-3, (total * between_u - total_u * between_)
+        / greatest(total_e * between_ - between_e * total, 1e-12)))
 ELSE 0.5 END;
 
 CREATE OR REPLACE MACRO _balanced_weight(n, observers_n, observer_share) AS
@@ -412,7 +413,7 @@ WITH measured AS MATERIALIZED (
 -- up before squaring; `_e` terms are independent. A residual lacks what the centre took up.
 SELECT
     stratum, observer, is_named, is_repeated, w / weight AS v, (share - v) * mean AS shift,
-    observer_share + noise AS variance,
+    observer_share, observer_share + noise AS variance,
     v * sqrt(observer_share) AS error_u, v * v * noise AS error_e,
     v * (mean - centre) AS residual, error_u * (1 - v) AS residual_u,
     error_e * (1 - v) ** 2 + v * v * (centre_variance - v * v * variance) AS residual_e,
@@ -423,7 +424,9 @@ FROM weighted JOIN balanced USING (stratum);
 -- The error of each sum of strata's means, which `_terms` lists as (sum_id, stratum, factor).
 -- Residuals are added up by observer, squared, and scaled from the variance that they should have
 -- (`seen`) to that of the errors (`repeated`). A stratum with one observer leaves no residual, so
--- its part is filled in from all the other cells, weighted alike.
+-- its part is filled in from all the other cells, weighted alike. The `overlap` of such strata
+-- that have one observer rests on the observers' share, and so has fewer degrees of freedom: the
+-- form is a proportion's, and the 2 was chosen by simulation.
 CREATE OR REPLACE MACRO _spread(_source, _terms) AS TABLE
 WITH observers AS (
     SELECT
@@ -433,7 +436,10 @@ WITH observers AS (
         sum(factor * error_u) ** 2 + sum(factor * factor * error_e) AS whole,
         sum(is_repeated::INT * factor * error_u) ** 2
             + sum(is_repeated::INT * factor * factor * error_e) AS repeated,
-        sum(standard_square) AS standard_squares, sum(freedom) AS freedom
+        sum(factor * error_u) ** 2 - sum(is_repeated::INT * factor * error_u) ** 2
+            - sum(((NOT is_repeated)::INT * factor * error_u) ** 2) AS overlap,
+        sum(standard_square) AS standard_squares, sum(freedom) AS freedom,
+        greatest(avg(observer_share), 1e-9) AS share
     FROM _balanced(_source) JOIN query_table(_terms) USING (stratum)
     GROUP BY sum_id, observer
 ), sums AS (
@@ -444,13 +450,16 @@ WITH observers AS (
         sum(scatter) / sum(seen) AS direct_unit,
         sum(seen) ** 2 / sum(seen * repeated) AS direct_df,
         sum(standard_squares) / sum(freedom) AS filled_unit,
-        least(sum(freedom), n_independent - 1) AS filled_df
+        least(sum(freedom), n_independent - 1) AS filled_df,
+        sum(overlap) AS overlap,
+        (n_independent - 1) / 2 * avg(share) / (1 - avg(share)) AS overlap_df
     FROM observers GROUP BY sum_id
 )
 SELECT
     sum_id, n_observers, n_independent, shift,
     CASE WHEN has_residuals THEN sqrt(direct * direct_unit + filled * filled_unit) END AS se,
-    (direct + filled) ** 2 / (direct ** 2 / direct_df + filled ** 2 / filled_df) AS df
+    (direct + filled) ** 2
+        / (direct ** 2 / direct_df + filled ** 2 / filled_df + overlap ** 2 / overlap_df) AS df
 FROM sums;
 
 -- For example: FROM pooled_means({biome: biome, north: latitude > 0}, keep := passed_screen)

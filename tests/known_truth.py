@@ -4,6 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from anglecam_scale.analysis.audit import fitted
+from anglecam_scale.analysis.query import connect
 from anglecam_scale.storage import output
 from anglecam_scale.storage.schema import photo_schema
 from anglecam_scale.storage.store import Store
@@ -85,11 +87,33 @@ def species_surveys(rng, count, observers, observer_share, species):
     return columns | {"species": np.tile(species, count)}
 
 
-def audit_sample(rng, labels, predictions, count):
-    """Arguments for `audit.fitted`, drawn within bands much as `label` draws them."""
-    bands = (predictions // 15).clip(1, 4)
-    names, sizes = np.unique(bands, return_counts=True)
+def shrunken(rng, truths):
+    """What a model with a slope of 0.6 and 5° of noise predicts."""
+    return 20 + 0.6 * truths + rng.normal(0, 5, len(truths))
+
+
+def audit_coverage(rng, folder, count, repeats):
+    """Of audits of `count` photos, drawn within bands much as `label` draws them."""
+    means = np.repeat([30.0, 45.0, 60.0], 20_000)
+    truths = means + rng.normal(0, SD_DEG, len(means))
+    predictions = shrunken(rng, truths)
+    bands = predictions // 15
+    members = [np.flatnonzero(bands == band) for band in np.unique(bands)]
+    sizes = np.array([len(rows) for rows in members])
     picked = np.maximum(2, (count * sizes**0.5 / (sizes**0.5).sum()).round()).astype(int)
-    draws = zip(names, picked, strict=True)
-    chosen = np.concatenate([rng.choice(np.flatnonzero(bands == b), n, False) for b, n in draws])
-    return labels[chosen], predictions[chosen], np.repeat(sizes / picked, picked), bands[chosen]
+    fits = []
+    for _ in range(repeats):
+        at = np.concatenate([rng.choice(*draw) for draw in zip(members, picked, strict=True)])
+        weights = np.repeat(sizes / picked, picked)
+        fits.append(fitted(truths[at], predictions[at], weights, bands[at]))
+    db = connect(write_output(folder, {"species": means, "mean_angle_deg": predictions}))
+    # With a row for each repeat, the views give a row for each too.
+    db.from_arrow(pa.Table.from_pylist(fits)).query(
+        "fits", "INSERT INTO audit_fit BY NAME FROM fits"
+    )
+    ends = "corrected_low_deg", "corrected_high_deg"
+    return {
+        "bias": coverage(db, "audit_fit", 20 - 0.4 * 45, "bias_low_deg", "bias_high_deg"),
+        "slope": coverage(db, "audit_fit", 0.6, "slope_low", "slope_high"),
+        "corrected mean": coverage(db, "by_species", "species::DOUBLE", *ends),
+    }

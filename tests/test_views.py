@@ -1,17 +1,25 @@
 import csv
 import io
 import json
+import re
+import shutil
 from collections import defaultdict
 from datetime import date
 from statistics import mean
 
+import duckdb
 import numpy as np
 import polars as pl
 import pytest
+from command_line import run
+from known_truth import write_rows
 from outputs import REJECTED, measured, rows
+from s3_server import s3  # noqa: F401
 
 from anglecam_scale import api
-from anglecam_scale.cli import app
+from anglecam_scale.locations import SCHEMAS
+from anglecam_scale.storage import output, views_file
+from anglecam_scale.storage.store import Store
 from anglecam_scale.sweep.strata import with_strata
 
 
@@ -109,12 +117,6 @@ def test_a_coastal_point_takes_the_nearest_land():
     assert with_strata(frame)["biome"][0] == "temperate oceanic"
 
 
-def run(capsys, *arguments):
-    with pytest.raises(SystemExit) as ended:
-        app.run(app.app, list(map(str, arguments)), "anglecam-scale")
-    return ended.value.code, *capsys.readouterr()
-
-
 def test_query_formats_keep_text_as_text(tmp_path, planted, capsys):
     name = '=1+1 "x", \'); [red]'
     out = swept(tmp_path, planted, [{"species": name, "angle": 10.5}])
@@ -173,3 +175,78 @@ def test_a_bad_settings_file_is_explained(tmp_path, capsys, text, cause):
     code, _, error = run(capsys, "sweep", "--config", tmp_path / "sweep.toml")
     assert code == 2
     assert cause in error
+
+
+TWO_OAKS = [{"species": "Quercus robur", "mean_angle_deg": angle} for angle in (20.0, 40.0)]
+OAK_MEAN = "SELECT mean_angle_deg, model_error_deg, g_function(de_wit_liad('uniform'), 0) > 0"
+
+
+def plain_client(script, folder=None):
+    db = duckdb.connect(config={"autoinstall_known_extensions": False})
+    if folder:
+        db.execute("SET VARIABLE folder = ?", [str(folder)])
+    return db.execute(script)
+
+
+def test_a_plain_client_gets_the_views_after_a_move(tmp_path, monkeypatch):
+    out = write_rows(tmp_path / "out", TWO_OAKS, "anglecam-v2@0123456789ab")
+    printed = views_file.script(Store(str(out)))
+    assert views_file.write(Store(str(out)))
+    moved = out.rename(tmp_path / "it's [a]=*")
+    write_rows(tmp_path / "it's a=decoy", [{"mean_angle_deg": 90.0}])
+    script, sql = (moved / "views.sql").read_text(), f"{OAK_MEAN} FROM by_species"
+    assert script == printed
+    assert plain_client(script, f"{moved}/").sql(sql).fetchall() == [(30, 9.3, True)]
+    assert api.query(moved, sql).fetchall() == [(30, 9.3, True)]
+    monkeypatch.chdir(moved)
+    assert plain_client(script).execute(script).sql(sql).fetchall() == [(30, 9.3, True)]
+
+
+def test_the_schema_file_needs_only_photo_rows(tmp_path):
+    rows_view = (
+        f"CREATE VIEW photo_rows AS FROM '{write_rows(tmp_path, TWO_OAKS)}/photos/*.parquet'"
+    )
+    db = plain_client(rows_view).execute((SCHEMAS / "views.sql").read_text())
+    assert db.sql("SELECT mean_angle_deg FROM by_biome").fetchall() == [(30,)]
+
+
+def test_the_views_work_on_s3(tmp_path, s3):  # noqa: F811
+    local, store = Store(str(write_rows(tmp_path, TWO_OAKS))), Store(f"{s3.url}/out")
+    for name in local.list():
+        store.write(name, local.read(name))
+    views_file.write(store)
+    db = duckdb.connect(config={"autoinstall_known_extensions": False})
+    db.register_filesystem(store.fs)  # in place of httpfs, which would have to be downloaded
+    db.execute(f"SET VARIABLE folder = '{store.url}'; {store.read('views.sql').decode()}")
+    for client in (db, api.connect(store.url)):
+        assert client.sql(f"{OAK_MEAN} FROM by_species").fetchall() == [(30, None, True)]
+
+
+def test_connecting_writes_nothing_and_a_users_file_is_kept(tmp_path):
+    store = Store(str(write_rows(tmp_path, TWO_OAKS)))
+    (tmp_path / "views.sql").write_text("-- mine")
+    before = sorted(tmp_path.rglob("*"))
+    assert api.connect(tmp_path).cursor().sql("SELECT count(*) FROM photos").fetchall() == [(2,)]
+    assert not views_file.write(store)
+    assert (sorted(tmp_path.rglob("*")), store.read("views.sql")) == (before, b"-- mine")
+
+
+def test_a_maize_output_needs_no_leaf_angles(tmp_path):
+    store = Store(str(write_rows(tmp_path, TWO_OAKS)))
+    shutil.rmtree(tmp_path / "photos")
+    (tmp_path / "maize").mkdir()
+    table = plain_client((SCHEMAS / "maize.sql").read_text()).sql("FROM maize_rows")
+    table.write_parquet(str(tmp_path / "maize/columns.parquet"))
+    table.select("*, 1 AS mine").write_parquet(str(tmp_path / "maize/shard-000000.parquet"))
+    output.write_record(store, {"maize": {"has_own_columns": True}})
+    db = api.connect(tmp_path)
+    assert db.sql("SELECT mine FROM maize").fetchall() == db.sql("FROM by_biome").fetchall() == []
+
+
+@pytest.mark.parametrize("view", ["by_species", "by_species_biome_season"])
+def test_a_filter_on_species_reaches_the_files(tmp_path, view):
+    sql = f"EXPLAIN (FORMAT json) FROM {view} WHERE species = 'Quercus robur'"
+    [(_, plan)] = api.query(write_rows(tmp_path, TWO_OAKS), sql).fetchall()
+    [filters] = re.findall(r'"Filters": (\[.*?\]|".*?")', plan, re.DOTALL)[:1]
+    assert "species" in filters
+    assert plan.count('"name": "READ_PARQUET"') == 1

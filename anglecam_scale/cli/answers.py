@@ -4,7 +4,7 @@ import csv
 import json
 import math
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 TABLE_ROWS = 1000
 _CELL_CHARACTERS = 80
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def plain_table(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
@@ -36,41 +35,32 @@ def plain_table(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
 def _cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.2f}" if abs(value) >= 1 else f"{value:.3g}"
+    if isinstance(value, list) and value and all(isinstance(item, float) for item in value):
+        value = f"[{', '.join(map(_cell, value[:_CELL_CHARACTERS]))}]"
     text = "NULL" if value is None else str(value)
     # A control character in a species name could drive the terminal.
     text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[: _CELL_CHARACTERS + 1])
     return text if len(text) <= _CELL_CHARACTERS else f"{text[: _CELL_CHARACTERS - 1]}…"
 
 
-def _rows(answer: "DuckDBPyRelation") -> Iterator[tuple[Any, ...]]:
-    # By way of Arrow, which needs no pytz for timestamps and can stream.
-    for batch in answer.to_arrow_reader(10_000):
-        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
-
-
 def _write_table(answer: "DuckDBPyRelation") -> None:
-    rows = list(islice(_rows(answer), TABLE_ROWS + 1))
+    rows = list(islice(answer.iter_rows(), TABLE_ROWS + 1))
     print(plain_table(answer.columns, rows[:TABLE_ROWS]))
     if len(rows) > TABLE_ROWS:
         print(f"Only the first {TABLE_ROWS:,} rows are shown: --format csv gives them all.")
 
 
 def _write_csv(answer: "DuckDBPyRelation") -> None:
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(map(_not_a_formula, answer.columns))
-    writer.writerows(map(_not_a_formula, row) for row in _rows(answer))
+    from anglecam_scale.analysis.spreadsheet import spreadsheet_safe
 
-
-def _not_a_formula(value: Any) -> Any:
-    """A spreadsheet would run a species named =cmd(). A plain number is left as it is."""
-    if not isinstance(value, str) or not value.startswith(_FORMULA_STARTS):
-        return value
-    return value if value[1:].replace(".", "", 1).isdecimal() else f"'{value}"
+    safe, writer = spreadsheet_safe(answer), csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(safe.columns)
+    writer.writerows(safe.iter_rows())
 
 
 def _write_json(answer: "DuckDBPyRelation") -> None:
     names, before = answer.columns, "["
-    for row in _rows(answer):
+    for row in answer.iter_rows():
         print(
             before, json.dumps(_for_json(dict(zip(names, row, strict=True))), default=str), end=""
         )
@@ -79,11 +69,11 @@ def _write_json(answer: "DuckDBPyRelation") -> None:
 
 
 def _for_json(value: Any) -> Any:
-    if isinstance(value, Decimal):  # sums of integers arrive as these
+    if isinstance(value, Decimal):
         return int(value) if value == value.to_integral() else float(value)
     if isinstance(value, dict):
-        return {key: _for_json(item) for key, item in value.items()}
-    if isinstance(value, list):
+        return {str(key): _for_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
         return [_for_json(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
