@@ -56,7 +56,9 @@ CREATE OR REPLACE MACRO de_wit_liad(class) AS liad_from_density([
 
 -- The share of the leaves that would have to change their angle.
 CREATE OR REPLACE MACRO _distance(liad, other) AS
-list_sum(list_transform(other, lambda _p, _place: abs(_p - liad[_place]))) / 2;
+CASE WHEN len(liad) != len(other) THEN error('A LIAD has 43 probabilities.') ELSE
+    list_sum(list_transform(other, lambda _p, _place: abs(_p - liad[_place]))) / 2
+END;
 
 CREATE OR REPLACE MACRO de_wit_class(liad) AS CASE WHEN liad IS NOT NULL THEN
     _de_wit_classes()[list_grade_up([

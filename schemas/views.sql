@@ -163,7 +163,8 @@ CREATE OR REPLACE MACRO mean_liad(liad, weight := 1) AS CASE WHEN count(liad) > 
 -- The same for groups of mostly one row, where a list takes far less memory than 43 sums.
 CREATE OR REPLACE MACRO _list_mean(liads) AS CASE
     WHEN len(liads) = 1 THEN liads[1]
-    WHEN len(liads) > 1 THEN [list_avg([_one[_at] FOR _one IN liads])::FLOAT FOR _at IN range(1, 44)]
+    WHEN len(liads) > 1 THEN
+        [list_avg([_one[_at] FOR _one IN liads])::FLOAT FOR _at IN range(1, 44)]
 END;
 
 CREATE OR REPLACE VIEW observations WITH (DEFER_BINDING) AS
