@@ -1,4 +1,4 @@
-import hashlib
+import base64
 import re
 import time
 
@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from command_line import run
+from maize_trials import trial  # noqa: F401
 from outputs import REJECTED, measured
 from photos import usable_jpeg
 from result_folders import ODD, result_folder
@@ -18,8 +19,7 @@ from anglecam_scale.analysis.audit import fitted
 from anglecam_scale.analysis.report import findings
 from anglecam_scale.analysis.report.world import Frame
 from anglecam_scale.errors import UsageError
-from anglecam_scale.maize.collar import Collar
-from anglecam_scale.maize.collar_rows import collar_row
+from anglecam_scale.imaging import decode
 from anglecam_scale.sources.photo_urls import BUCKET_URL
 from anglecam_scale.storage import audit_file
 from anglecam_scale.storage.output import MAIZE
@@ -119,26 +119,17 @@ def test_outputs_with_little_in_them(tmp_path, visit, photos, words):
     assert words in page.inner_text("body") and not page.locator(".map").count()
 
 
-def test_maize_alone(tmp_path, visit):
-    (file := tmp_path / "leaf.jpg").write_bytes(usable_jpeg())
-    collar = collar_row(Collar((200, 300), (300, 200), (200, 100)))
-    alike = {"uri": str(file), "sha256": hashlib.sha256(usable_jpeg()).hexdigest(), "genotype": ODD}
-    photos = [
-        alike | {"plot": plot, "leaf_position": leaf, "angle_from_stem_deg": angle}
-        for plot, leaf, angle in [("1", "ear", 30), ("2", "ear", 40), ("1", "flag", 100)]
-    ]
-    photos[0]["collars"] = [collar]
-    photos.append({"status": "rejected", "reason": "no_collar"})
-    out = result_folder(tmp_path / "out", photos, MAIZE, "maize-detector@0")
-    listed = {"photo_id": ["p0", "p1", "p2", "p3", "p4"], "uri": str(file), "shard": 0}
-    flags = {"trusted": True, "has_sizes": False, "dropped": False}
-    pl.DataFrame(listed | flags).write_parquet(out / MAIZE.catalogue)
-    page = visit(api.report(out))
-    assert cells(page, "maize", "leaf: ear") == ["35.0°", "7.1°", "2", "2", "2"]
+def test_maize_alone_and_an_unfinished_sweep(trial, visit):  # noqa: F811
+    trial.sweep()
+    trial.write("ULA/102_2015-08-06-05-10-00.jpg", shade=0)  # so its collar is no longer known
+    page = visit(api.report(trial.out))
+    assert cells(page, "maize", "MLA, 2015-08-06") == ["35.0°", "7.1°", "2", "2"]
     assert not page.locator("#screening").count() and NOT_VALIDATED in page.inner_text("body")
-    assert "not finished: 1 more photo" in page.inner_text("body")
-    drawn, *plain = page.eval_on_selector_all("img", "images => images.map(image => image.src)")
-    assert len(plain) == 3 and len(set(plain)) == 1 and drawn != plain[0]
+    sources = page.eval_on_selector_all("img", "images => images.map(image => image.src)")
+    pictures = [decode.upright(base64.b64decode(source.split(",")[1])) for source in sources]
+    assert [np.ptp(picture) > 100 for picture in pictures] == [True] * 4 + [False] * 2
+    (trial.out / MAIZE.shard_file(0)).unlink()
+    assert "not finished: 6 more photos" in visit(api.report(trial.out)).inner_text("body")
 
 
 def test_the_page_stays_small_with_many_species(tmp_path):
