@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from anglecam_scale.errors import UnavailableError, UsageError
-from anglecam_scale.reasons import PASSING
+from anglecam_scale.reasons import PASSING, Failure
 from anglecam_scale.storage import output
 from anglecam_scale.storage.schema import maize_schema
 from anglecam_scale.storage.store import Store
@@ -78,10 +78,10 @@ class MaizePhotos:
         self._loader.add_files([errand])
         if "reason" in errand:
             error = UnavailableError if errand["reason"] in PASSING else UsageError
-            raise error(
-                f"Cannot read {row['photo_id']} again ({errand['reason']}: {errand['detail']}). "
-                "If it has moved, rerun the sweep on its new place."
+            moved = " If it has moved, sweep its new place." * (
+                errand["reason"] == Failure.NOT_FOUND
             )
+            raise error(f"Cannot read {row['photo_id']} again: {errand['detail']}.{moved}")
         if hashlib.sha256(errand["encoded"]).hexdigest() != row["sha256"]:
             raise UsageError(
                 f"{row['photo_id']} has changed since it was measured. Rerun the sweep."
