@@ -7,7 +7,13 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
+    "analysis.audit": ("audit",),
+    "analysis.citation": ("cite",),
+    "analysis.export": ("export",),
+    "analysis.overlays": ("overlays",),
     "analysis.query": ("connect", "query"),
+    "analysis.report.page": ("report",),
+    "biomes.relabelling": ("relabel_biomes",),
     "errors": ("AngleCamError", "UnavailableError", "UsageError"),
     "evaluation.evaluation": ("evaluate",),
     "evaluation.tilt": ("tilt_curve",),
@@ -15,6 +21,8 @@ _HOMES = {
     "labels.server": ("label",),
     "models.predictor": ("Predictor",),
     "models.registry": ("Registry",),
+    "monitoring.laser": ("laser",),
+    "monitoring.timeseries": ("timeseries",),
     "retraining.challenge": ("retrain",),
     "retraining.run": ("train",),
     "sweep.estimate": ("Estimate",),

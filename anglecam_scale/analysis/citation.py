@@ -11,7 +11,9 @@ from anglecam_scale.analysis.query import connect, explained_errors
 from anglecam_scale.errors import UsageError
 from anglecam_scale.storage.store import Store
 
-_CREDIT = "photo_id, attribution, observer, licence, species, observation_id, dataset_key, uri"
+# Credits get published, so an address loses its login, and its query, where signatures travel.
+_CREDIT = r"""photo_id, attribution, observer, licence, species, observation_id, dataset_key,
+    regexp_replace(uri, '^(\w+://)(?:[^/?]*@)?([^?]*).*', '\1\2') AS uri"""
 # GBIF knows a data set by its UUID or its DOI. A manifest's own keys may be anything.
 _GBIF_KEY = r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|10\.[0-9]+/[-\w./]+"
 _REFERENCES_TITLE = "References for results of anglecam-scale"

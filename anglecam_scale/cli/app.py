@@ -9,11 +9,19 @@ from typing import Annotated, Literal
 import typer
 
 from anglecam_scale import __version__
+from anglecam_scale.cli.audit_command import audit
+from anglecam_scale.cli.biomes_command import biomes
 from anglecam_scale.cli.evaluate_command import evaluate
+from anglecam_scale.cli.export_command import cite, export
 from anglecam_scale.cli.label_command import label
+from anglecam_scale.cli.laser_command import laser
 from anglecam_scale.cli.models_command import models
+from anglecam_scale.cli.overlays_command import overlays
+from anglecam_scale.cli.report_command import report
 from anglecam_scale.cli.sweep_command import sweep
+from anglecam_scale.cli.timeseries_command import timeseries
 from anglecam_scale.cli.train_command import train
+from anglecam_scale.cli.views_command import views
 from anglecam_scale.errors import AngleCamError, UnavailableError
 
 app = typer.Typer(
@@ -67,9 +75,11 @@ def status(folder: Folder) -> None:
     print(summaries.status_text(status(folder)))
 
 
-app.command()(label)
-app.command()(train)
-app.command()(evaluate)
+for command in (
+    *(report, export, cite, biomes, views, overlays, timeseries, laser),
+    *(label, audit, train, evaluate),
+):
+    app.command()(command)
 app.add_typer(models, name="models")
 
 
