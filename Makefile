@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+SHOWN := n_observations, mean_angle_deg, sampling_low_deg, sampling_high_deg
 
 .PHONY: install demo test lint
 
@@ -14,9 +15,10 @@ demo: install
 	rm -rf out/demo
 	$(BIN)/anglecam-scale sweep --out out/demo
 	@echo; echo "These are rendered plants, not real ones."; echo
-	@$(BIN)/anglecam-scale query out/demo "FROM by_species"; echo
-	@$(BIN)/anglecam-scale query out/demo "FROM by_biome"; echo
-	@$(BIN)/anglecam-scale query out/demo "FROM by_season"
+	@for group in species biome season; do \
+		$(BIN)/anglecam-scale query out/demo "SELECT $$group, $(SHOWN) FROM by_$$group" || exit; echo; \
+	done
+	@$(BIN)/anglecam-scale report out/demo
 
 test: install
 	$(BIN)/pytest

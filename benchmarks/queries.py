@@ -18,11 +18,10 @@ from pathlib import Path
 import duckdb
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from anglecam_scale import api
 from anglecam_scale.models.liad import NODES_DEG, mean_angle, normalised
-from anglecam_scale.storage import output, views_file
+from anglecam_scale.storage import output, parquet, views_file
 from anglecam_scale.storage.store import Store
 from anglecam_scale.sweep.climate import BIOMES
 
@@ -60,7 +59,7 @@ FROM (
         floor(200000 ** (hash(o, 1) % 1000000 / 1e6))::INT AS person
     FROM range($first, $end) t(n)
 )
-ORDER BY species, photo_id"""
+ORDER BY status, species, photo_id"""
 
 
 def generate(folder: Path, photos: int, measured: float) -> None:
@@ -79,7 +78,7 @@ def generate(folder: Path, photos: int, measured: float) -> None:
             "mean_angle_deg": pa.array(angles, mask=~kept),
             "liad": pa.ListArray.from_arrays(ends, liads.ravel(), mask=pa.array(~kept)),
         }
-        pq.write_table(photo_table(columns), folder / output.shard_file(shard), compression="zstd")
+        (folder / output.shard_file(shard)).write_bytes(parquet.encoded(photo_table(columns)))
     views_file.write(Store(str(folder)))
 
 

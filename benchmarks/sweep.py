@@ -133,9 +133,8 @@ def main() -> None:
     print(f"sweep     {ours.photos_per_second:6.1f} photos a second ({engines})")
     print(f"ratio     {ours.photos_per_second / theirs:6.2f}×")
     if bare:
-        print(
-            f"bare loop {bare:6.1f} photos a second; Ray adds {bare / ours.photos_per_second - 1:.0%}"
-        )
+        added = bare / ours.photos_per_second - 1
+        print(f"bare loop {bare:6.1f} photos a second; Ray adds {added:.0%}")
     print(f"pass rate {pass_rate:6.1%}; doubtful photos kept: {doubtful}")
     print(f"start-up and shutdown {ours.startup_s:.1f} s; peak memory {ours.peak_gb:.2f} GB")
 

@@ -367,7 +367,11 @@ WHERE n_photos > 0
 ORDER BY species;
 
 CREATE OR REPLACE VIEW by_species_biome_season WITH (DEFER_BINDING) AS
-SELECT * EXCLUDE (biome_scheme, liad), biome_scheme, liad
+SELECT
+    species, biome, season, n_photos, n_observations, mean_angle_deg, sd_deg, biome_scheme,
+    * EXCLUDE (
+        species, biome, season, n_photos, n_observations, mean_angle_deg, sd_deg, biome_scheme
+    )
 FROM species_means({biome: biome, season: season, biome_scheme: biome_scheme})
 WHERE n_photos > 0
 ORDER BY species, biome, season;
@@ -493,7 +497,9 @@ CREATE OR REPLACE VIEW by_family WITH (DEFER_BINDING) AS
 FROM pooled_means({family: family}) WHERE n_photos > 0 ORDER BY family;
 
 CREATE OR REPLACE VIEW by_biome WITH (DEFER_BINDING) AS
-SELECT * EXCLUDE (biome_scheme, liad), biome_scheme, liad
+SELECT
+    biome, n_species, n_photos, n_observations, mean_angle_deg, biome_scheme,
+    * EXCLUDE (biome, n_species, n_photos, n_observations, mean_angle_deg, biome_scheme)
 FROM pooled_means({biome: biome, biome_scheme: biome_scheme})
 WHERE n_photos > 0
 ORDER BY biome;

@@ -344,3 +344,12 @@ def test_a_dry_run_counts_what_is_left_and_writes_nothing(out, planted):
     sweep(None, out, limit=10)
     estimate = api.sweep(SAMPLE, out, dry_run=True)
     assert (estimate.photos, estimate.already_done) == (photos - 10, 10)
+
+
+def test_no_file_of_an_output_holds_a_sources_signature(tmp_path, planted):
+    with serve(lambda _: b"url\nhttps://example.org/a.jpg\n") as server:
+        source = f"{server.url}/list.csv?signature=hunter2"
+        api.sweep(source, tmp_path, model="bundled", allow_private_hosts=True)
+    files = [file for file in tmp_path.rglob("*") if file.is_file()]
+    assert {"catalogue.parquet", "views.sql"} <= {file.name for file in files}
+    assert not [file for file in files if b"hunter2" in file.read_bytes()]

@@ -105,6 +105,12 @@ def test_cite_counts_occurrences_of_measured_photos(out, capsys):
     assert api.cite(out, all_photos=True).datasets == {INAT: 2, PLANTNET: 2}
 
 
+def test_credits_hold_no_login_or_signature(tmp_path):
+    photo = {"mean_angle_deg": 40, "uri": "https://me:hunter2@example.org/a@2x.jpg?sig=hunter2"}
+    (credit,) = table(api.cite(result_folder(tmp_path, [photo])).files[0])
+    assert credit["uri"] == "https://example.org/a@2x.jpg"
+
+
 def test_nothing_measured_and_maize_alone(tmp_path):
     empty = result_folder(tmp_path / "empty", PHOTOS[6:], model="anglecam-v2@0")
     assert {file.suffix for file in api.export(empty)} == {".csv"}

@@ -18,7 +18,7 @@ from anglecam_scale.biomes.maps import BiomeMap
 from anglecam_scale.biomes.resolve import BIOME_FIELD, resolve_map
 from anglecam_scale.errors import UsageError
 from anglecam_scale.sources.local_files import printable
-from anglecam_scale.storage import output
+from anglecam_scale.storage import output, parquet
 from anglecam_scale.storage.lease import sole_writer
 from anglecam_scale.storage.store import Store
 from anglecam_scale.sweep import strata
@@ -129,9 +129,7 @@ def _relabel(
         index = table.schema.get_field_index(label)
         column = table.field(index)
         table = table.set_column(index, column, labelled[label].to_arrow().cast(column.type))
-    rows_a_group = file.metadata.row_group(0).num_rows
-    pq.write_table(table, encoded := io.BytesIO(), rows_a_group, compression="zstd")
-    store.write(name, encoded.getvalue())
+    store.write(name, parquet.encoded(table))
     done.rewritten_files += 1
 
 

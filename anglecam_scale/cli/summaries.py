@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from anglecam_scale.sweep.run import Summary
 
 _GROUPS_SHOWN = 40
-_TABLES_AND_VIEWS = {
-    "liad": ("photos", "by_species_biome_season"),
-    "maize": ("maize", "maize_plots"),
+_TABLES_AND_QUERIES = {
+    "liad": ("photos", "SELECT species, n_observations, mean_angle_deg, thin FROM by_species"),
+    "maize": ("maize", "FROM maize_plots"),
 }
 
 
@@ -47,8 +47,8 @@ def summary_text(summary: "Summary") -> str:
         lines.append("Most photos failed. Once the cause is fixed, rerun with --retry-failed.")
     if status.left:
         lines.append(_rerun(status))
-    table, view = _TABLES_AND_VIEWS[status.actor]
-    sql = f"FROM {view}" if status.measured else f"SELECT photo_id, reason, detail FROM {table}"
+    table, means = _TABLES_AND_QUERIES[status.actor]
+    sql = means if status.measured else f"SELECT photo_id, reason, detail FROM {table}"
     return "\n".join([*lines, f'Try: anglecam-scale query {shlex.quote(status.folder)} "{sql}"'])
 
 
@@ -76,7 +76,7 @@ def estimate_text(estimate: "Estimate") -> str:
         rows = [tuple(vars(group).values()) for group in estimate.groups[:_GROUPS_SHOWN]]
         lines += [
             "",
-            plain_table(["species", "biome (Köppen-Geiger)", "season", "photos", "usable"], rows),
+            plain_table(["species", "biome", "season", "photos", "usable"], rows),
         ]
     if is_screened and (more := len(estimate.groups) - _GROUPS_SHOWN) > 0:
         lines.append(f"and {more:,} smaller groups")

@@ -98,9 +98,11 @@ def retrain(
 ) -> None:
     """If a label changed, train a challenger, and promote it only if it is clearly better."""
     options: dict[str, Any] = dict(locals())
+    from anglecam_scale.cli.job import refuse_rays_copy
     from anglecam_scale.cli.progress_bar import progress_bar
     from anglecam_scale.retraining import challenge
 
+    refuse_rays_copy(registry, "--registry")
     with progress_bar() as reporter:
         outcome = challenge.retrain(say=reporter.say, **options)
     print(outcome.text)

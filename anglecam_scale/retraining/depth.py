@@ -52,7 +52,9 @@ def from_model(examples: Sequence[Example], model: str, room: pools.Capacity) ->
     if new := [(x.photo, f) for x, f in zip(examples, files, strict=True) if not f.exists()]:
         pool = pools.plan(room, len(new)).measure
         with quiet_and_explained():
-            stage = photo_data.decoded([photo for photo, _ in new]).map_batches(
+            # Decoded first, because the actors may leave no CPU for that.
+            decoded = photo_data.decoded([photo for photo, _ in new]).materialize()
+            stage = decoded.map_batches(
                 EstimateDepth,
                 fn_constructor_args=(model, pool.threads, bool(pool.gpus)),
                 batch_size=8,

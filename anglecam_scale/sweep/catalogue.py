@@ -63,7 +63,7 @@ class Catalogue:
 
     def add(self, source: Source, snapshot: str | None) -> intake.Listing:
         """New photos have no shard until they are admitted."""
-        version = f"{source.location} {snapshot}"
+        version = f"{intake.origin(source)} {snapshot}"
         is_news = snapshot is None or self._notes.get(source.kind) != version
         refresh = is_news and self._work.value(f"SELECT EXISTS (FROM {self.rows})")
         known = f"SELECT photo_id FROM {self.rows}" if refresh else None

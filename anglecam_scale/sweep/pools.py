@@ -144,9 +144,11 @@ def plan_whole_photos(room: Capacity, photos: int, is_large_model: bool) -> Pool
     worth = _WHOLE_PHOTOS_WORTH_A_START if room.autoscales else _WHOLE_PHOTOS_WORTH_AN_ACTOR
     actors = min(actors, math.ceil(photos / worth), room.gpus * _MEASURERS_A_GPU or actors)
     fetch_cpus, measure_cpus = _reserved(room, threads)
+    # A cluster's GPU nodes may offer no CPUs, to keep other work off them.
+    reserved = (0, 1 / _MEASURERS_A_GPU) if room.gpus else (measure_cpus, 0)
     return Pools(
         fetch=Pool(math.ceil(actors / _MEASURERS_A_FETCHER), 1, fetch_cpus),
-        measure=Pool(actors, threads, measure_cpus, 1 / _MEASURERS_A_GPU if room.gpus else 0),
+        measure=Pool(actors, threads, *reserved),
         batch_photos=_WHOLE_PHOTOS_A_BATCH,
     )
 

@@ -20,7 +20,7 @@ from anglecam_scale.models import networks
 from anglecam_scale.reasons import PASSING, Failure
 from anglecam_scale.sources.recognise import open_source
 from anglecam_scale.sources.source import EXTRA_PREFIX, Request
-from anglecam_scale.storage import output
+from anglecam_scale.storage import output, views_file
 from anglecam_scale.storage.lease import sole_writer
 from anglecam_scale.storage.store import Store
 from anglecam_scale.sweep import maize_notes, ray_runtime, shard_files
@@ -103,13 +103,15 @@ class _Run:
 
     def estimate(self) -> Estimate:
         store = Store(self.settings.out) if self.settings.out else None
-        exists = store and store.exists(output.RECORD)
-        catalogue = Catalogue(store if exists else None, self.work, self.part)
-        so_far = saved_status(store, self.part, self.work) if store and exists else None
+        store = store if store and store.exists(output.RECORD) else None
+        catalogue = Catalogue(store, self.work, self.part)
+        so_far = saved_status(store, self.part, self.work) if store else None
         listings = self._add_sources(catalogue)
         self._check_layout(catalogue)
         cpus = self.settings.cpus or os.cpu_count() or 1
-        return estimate(self.settings, catalogue, so_far, cpus, listings, self.warnings, self.work)
+        return estimate(
+            self.settings, store, catalogue, so_far, cpus, listings, self.warnings, self.work
+        )
 
     def sweep(self) -> Summary:
         store = self.store
@@ -224,6 +226,7 @@ class _Run:
         record["has_own_columns"] = any(name.startswith(EXTRA_PREFIX) for name in columns.names)
         shard_files.write_columns_file(store, columns, self.part)
         self.part.write_record(store, record)
+        views_file.write(store)
 
     def _measure_all(self, catalogue: Catalogue, call: str) -> Ledger:
         store, settings = self.store, self.settings
@@ -233,8 +236,8 @@ class _Run:
         catalogue.save(store, call)
         ledger = self._measure(Ledger(store, catalogue))
         if settings.target:
-            targets = Targets(settings.target, settings.seed, catalogue, self.work)
-            while targets.admit_wave(store):
+            targets = Targets(settings.target, settings.seed, store, catalogue, self.work)
+            while targets.admit_wave():
                 catalogue.save(store, call)
                 first_shard = max(ledger.shards, default=-1) + 1
                 ledger = self._measure(Ledger(store, catalogue), first_shard)

@@ -16,7 +16,7 @@ _SAME_GROUP = " AND ".join(f"a.{name} IS NOT DISTINCT FROM b.{name}" for name in
 _OBSERVATION = "coalesce(observation_id, photo_id)"
 
 
-def grouped(rows: str, work: Workspace) -> str:
+def grouped(rows: str, work: Workspace, store: Store | None) -> str:
     """A table of each photo's group, as far as the catalogue can tell it."""
     file = work.new_file()
     places = work.db.sql(f"""SELECT photo_id, {_OBSERVATION} AS observation, species, latitude,
@@ -24,7 +24,7 @@ def grouped(rows: str, work: Workspace) -> str:
     batches = places.to_arrow_reader(500_000)
 
     def convert(batch: pa.Table | pa.RecordBatch) -> pa.Table:
-        frame = with_strata(pl.DataFrame(batch))
+        frame = with_strata(pl.DataFrame(batch), store)
         return frame.select("photo_id", "observation", *GROUP.split(", ")).to_arrow()
 
     with pq.ParquetWriter(file, convert(batches.schema.empty_table()).schema) as writer:
@@ -34,21 +34,23 @@ def grouped(rows: str, work: Workspace) -> str:
 
 
 class Targets:
-    def __init__(self, target: int, seed: int, catalogue: Catalogue, work: Workspace) -> None:
-        self._target, self._catalogue, self._work = target, catalogue, work
+    def __init__(
+        self, target: int, seed: int, store: Store, catalogue: Catalogue, work: Workspace
+    ) -> None:
+        self._target, self._store, self._catalogue, self._work = target, store, catalogue, work
         order = f"md5_number('{seed} ' || observation)"
         # One photo of every observation comes before a second of any.
         self._photos = work.keep(f"""SELECT *, {order} AS draw,
                 row_number() OVER (PARTITION BY observation ORDER BY photo_id) AS turn
-            FROM {grouped(catalogue.rows, work)}""")
+            FROM {grouped(catalogue.rows, work, store)}""")
 
-    def admit_wave(self, store: Store) -> bool:
-        """Whether any group both needs more photos and has more. `store` has the results so far."""
+    def admit_wave(self) -> bool:
+        """Whether any group both needs more photos and has more."""
         work = self._work
         states = work.view(f"""SELECT p.*, c.shard IS NOT NULL AS admitted,
                 coalesce(r.usable, false) AS usable, r.photo_id IS NOT NULL AS settled
             FROM {self._photos} p JOIN {self._catalogue.rows} c USING (photo_id)
-            LEFT JOIN {self._results(store)} r USING (photo_id)""")
+            LEFT JOIN {self._results()} r USING (photo_id)""")
         # A photo without a final result counts as usable for now, so an outage admits no more.
         # To overshoot little, a wave assumes the best rate that the group's count so far allows.
         best_rate = "(found + 1 + 3 * sqrt(found + 1)) / (tried + 1)"
@@ -69,9 +71,9 @@ class Targets:
         self._catalogue.admit(f"photo_id IN (FROM {wave})")
         return bool(work.value(f"SELECT count(*) FROM {wave}"))
 
-    def _results(self, store: Store) -> str:
+    def _results(self) -> str:
         file = self._work.new_file()
-        with connect(store.url) as db:
+        with connect(self._store.url) as db:
             db.execute(f"""COPY (SELECT photo_id, status = 'measured' AND passed_screen AS usable
                 FROM photos WHERE NOT will_retry) TO {literal(file)}""")
         return self._work.open(file)
