@@ -26,7 +26,7 @@ class Failure(StrEnum):
     TOO_LARGE = "too_large"
     TOO_SMALL = "too_small"
     DECODER_CRASHED = "decoder_crashed"
-    MODEL_ERROR = "model_error"
+    MODEL_CRASHED = "model_crashed"
     NOT_FOUND = "not_found"
     FORBIDDEN = "forbidden"
     BAD_URL = "bad_url"

@@ -57,7 +57,7 @@ class MeasureCollars:
             if not all(math.isfinite(x or 0) for collar in collars for x in collar.values()):
                 raise ValueError("the model gave values that are not numbers")
         except Exception as error:  # or one odd photo would stop every rerun at the same place
-            raise PhotoError(Failure.MODEL_ERROR, f"{type(error).__name__}: {error}") from error
+            raise PhotoError(Failure.MODEL_CRASHED, f"{type(error).__name__}: {error}") from error
         row.update(status="measured" if collars else "rejected")
         row.update(reason=None if collars else NO_COLLAR, model=self._model.version)
         row.update(model_collars=collars, height_px=pixels.shape[0], width_px=pixels.shape[1])
