@@ -21,7 +21,7 @@ demo: install
 	@$(BIN)/anglecam-scale report out/demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

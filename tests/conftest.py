@@ -15,8 +15,10 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 @pytest.fixture(scope="session", autouse=True)
 def cache(tmp_path_factory):
-    """Tests never touch the user's own cache."""
-    folder = os.environ.get("ANGLECAM_TEST_CACHE") or tmp_path_factory.mktemp("cache")
+    """Tests never touch the user's own cache. Workers share one, to compile each engine once."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    folder = os.environ.get("ANGLECAM_TEST_CACHE") or shared / "cache"
     os.environ["ANGLECAM_CACHE"] = str(folder)
     return Path(folder)
 
