@@ -1,12 +1,9 @@
 """A table that names a map's values."""
 
-import tempfile
 from pathlib import Path
 
 from anglecam_scale.errors import UsageError
-from anglecam_scale.sources import database
-from anglecam_scale.sources.selection import Selection
-from anglecam_scale.sources.source import Request
+from anglecam_scale.sources.scratch import scratch_request
 from anglecam_scale.sources.tables import Table, read_header
 
 VALUE_COLUMNS = ("value", "pixel", "code", "gridcode", "id", "class")
@@ -18,10 +15,8 @@ def read_legend(path: Path, name_column: str | None) -> dict[int, str]:
         raise UsageError(f"There is no legend {path}. Give a CSV with the columns value and name.")
     name_columns = (name_column,) if name_column else NAME_COLUMNS
     header = read_header(path, str(path), (*VALUE_COLUMNS, *name_columns))
-    with tempfile.TemporaryDirectory() as scratch, database.connect(Path(scratch)) as db:
-        table = Table(
-            path, str(path), header, Request(Selection.model_validate({}), db, Path(scratch))
-        )
+    with scratch_request() as request:
+        table, db = Table(path, str(path), header, request), request.db
         value, name = table.column(*VALUE_COLUMNS), table.column(*name_columns)
         if not value or not name:
             raise UsageError(

@@ -1,13 +1,10 @@
 """A table that names labelled photos, like the authors' training.csv."""
 
-import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
 from anglecam_scale.errors import UsageError
-from anglecam_scale.sources import database
-from anglecam_scale.sources.selection import Selection
-from anglecam_scale.sources.source import Request
+from anglecam_scale.sources.scratch import scratch_request
 from anglecam_scale.sources.tables import Table, read_header
 
 SPLITS = ("training", "validation", "testing", "phylo")
@@ -35,10 +32,8 @@ def read_entries(file: Path) -> list[Entry]:
             f"{file}, line {max(header.line, 1)}: there is no `filename` column.\n"
             "Give a table of filename,species, or a folder of photos with label files."
         )
-    with tempfile.TemporaryDirectory() as scratch, database.connect(Path(scratch)) as db:
-        table = Table(
-            file, str(file), header, Request(Selection.model_construct(), db, Path(scratch))
-        )
+    with scratch_request() as request:
+        table, db = Table(file, str(file), header, request), request.db
         column = table.column
         rows = db.sql(
             f"""SELECT line::BIGINT, {table.verbatim(column("filename"))},

@@ -3,12 +3,9 @@
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from anglecam_scale.errors import UsageError
-from anglecam_scale.sources import database
-from anglecam_scale.sources.selection import Selection
-from anglecam_scale.sources.source import Request
+from anglecam_scale.sources.scratch import scratch_request
 from anglecam_scale.sources.tables import Table, read_header
 
 MAX_BYTES = 20_000_000
@@ -21,8 +18,7 @@ def user_table(file: Path, known_names: Collection[str], warnings: list[str]) ->
     if file.stat().st_size > MAX_BYTES:
         raise UsageError(f"{file} is over {MAX_BYTES // 10**6} MB. Keep only this trial's rows.")
     header = read_header(file, str(file), known_names)
-    with TemporaryDirectory() as scratch, database.connect(Path(scratch)) as db:
-        request = Request(Selection.model_construct(), db, Path(scratch), warn=warnings.append)
+    with scratch_request(warnings.append) as request:
         yield Table(file, str(file), header, request)
 
 

@@ -10,17 +10,17 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 
 from anglecam_scale.errors import UsageError
+from anglecam_scale.maize.methods import PAPER
 from anglecam_scale.maize.paper.letr import Letr, LetrSize
 from anglecam_scale.maize.paper.segmenter import Segmenter, SegmenterSize
 from anglecam_scale.storage.whole_file import replace_file
 
-LAYOUT = "maize-paper"
 FORMAT_VERSION = 1
 
 
 def write_networks(file: Path, segmenter: Segmenter, letr: Letr) -> None:
     sizes = json.dumps([asdict(segmenter.size), asdict(letr.size)])
-    metadata = {"layout": LAYOUT, "format_version": str(FORMAT_VERSION), "sizes": sizes}
+    metadata = {"layout": PAPER, "format_version": str(FORMAT_VERSION), "sizes": sizes}
     weights = _together(segmenter, letr).state_dict()
     replace_file(file, save({name: w.cpu().contiguous() for name, w in weights.items()}, metadata))
 
@@ -29,7 +29,7 @@ def read_networks(file: Path) -> tuple[Segmenter, Letr]:
     try:
         with safe_open(file, "pt") as opened:
             metadata = opened.metadata() or {}
-        if metadata.get("layout") != LAYOUT:
+        if metadata.get("layout") != PAPER:
             raise ValueError("it holds another kind of model")
         if (found := int(metadata["format_version"])) > FORMAT_VERSION:
             raise UsageError(f"{file} has format {found}. Upgrade anglecam-scale to open it.")

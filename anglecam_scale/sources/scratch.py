@@ -1,0 +1,16 @@
+"""What the readers of tables and folders need, outside a sweep."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from anglecam_scale.sources import database
+from anglecam_scale.sources.selection import Selection
+from anglecam_scale.sources.source import Request
+
+
+@contextmanager
+def scratch_request(warn: Callable[[str], None] = lambda _: None) -> Iterator[Request]:
+    with TemporaryDirectory() as scratch, database.connect(Path(scratch)) as db:
+        yield Request(Selection(limit=None, target=None), db, Path(scratch), warn=warn)
