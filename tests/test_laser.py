@@ -105,9 +105,12 @@ def test_damaged_and_noisy_scans_are_named_and_stop_nothing(tmp_path, monkeypatc
             known.write_cloud(tmp_path / name, POINTS).read_bytes()[:9000]
         )
     (tmp_path / "empty.las").touch()
+    damaged = bytearray((tmp_path / "cut.las").read_bytes())
+    damaged[25] = 255  # the version, which decides how long the header is
+    (tmp_path / "header.las").write_bytes(damaged)
     result = laser(tmp_path, tmp_path / "out")
-    assert result.scans["problem"].is_null().to_list() == [False, False, False, True]
-    assert "left out: 3" in result.warnings[0]
+    assert result.scans["problem"].is_null().to_list() == [False] * 4 + [True]
+    assert "left out: 4" in result.warnings[0]
     assert "larger --radius" in result.warnings[1]
 
 

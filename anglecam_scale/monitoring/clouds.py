@@ -1,6 +1,7 @@
 """Points from a LAS or LAZ file: in metres, near the origin, with z up."""
 
 import re
+import struct
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -23,6 +24,7 @@ _EPSG_METRES = {9001: 1.0, 9002: 0.3048, 9003: 1200 / 3937}
 _GPS_EPOCH = datetime(1980, 1, 6, tzinfo=UTC) + timedelta(seconds=1e9)  # LAS's adjusted one
 _LEAPS = [datetime(y, m, 1, tzinfo=UTC) for y, m in ((2012, 7), (2015, 7), (2017, 1))]
 _LEAPS_BEFORE = 15
+_DAMAGE = (laspy.LaspyException, lazrs.LazrsError, struct.error, OSError, ValueError, MemoryError)
 
 
 class ScanError(UsageError):
@@ -41,7 +43,7 @@ def read_cloud(file: Path, box: tuple[float, ...] | None, units: str | None) -> 
     try:
         with laspy.open(file) as reader:
             return _read(reader, box, units)
-    except (laspy.LaspyException, lazrs.LazrsError, OSError, ValueError, MemoryError) as error:
+    except _DAMAGE as error:
         raise ScanError(f"It is no whole LAS or LAZ file ({error}). Export it again.") from None
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -42,10 +42,9 @@ class Frame:
     found: dict[str, Any] = field(default_factory=dict)  # columns of the frames' table
 
 
-def in_folder(folder: Path, request: Request, left_out: Collection[Path]) -> list[Frame]:
+def in_folder(folder: Path, request: Request) -> list[Frame]:
     listing = Folder(os.fspath(folder), request).records().select("photo_id, uri").order("1")
-    frames = [Frame(name, local_path(uri)) for name, uri in listing.fetchall()]
-    return [frame for frame in frames if frame.path not in left_out]
+    return [Frame(name, local_path(uri)) for name, uri in listing.fetchall()]
 
 
 def read_times(frames: list[Frame], source: TimeFrom, time_format: str | None) -> None:

@@ -1,6 +1,7 @@
 """Leaf angles from laser scans, and how well a fixed camera agrees with them."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -15,8 +16,8 @@ from anglecam_scale.monitoring.optics import numbers_in
 from anglecam_scale.monitoring.result_folder import Location, ResultFolder, existing
 from anglecam_scale.monitoring.scans import Scan, listed
 from anglecam_scale.monitoring.surface_angles import MAX_RADIUS_VOXELS, Weights, surfaces
-from anglecam_scale.monitoring.time_table import scratch_request
 from anglecam_scale.monitoring.timeseries import FRAMES
+from anglecam_scale.sources.scratch import scratch_request
 from anglecam_scale.storage.whole_file import replace_file
 from anglecam_scale.sweep.reporter import Reporter
 
@@ -168,8 +169,10 @@ def _assign_cameras(scans: list[Scan], asked: str | None, cameras: list[str]) ->
 
 
 def _by_camera(scans: list[Scan]) -> list[list[Scan]]:
-    cameras = dict.fromkeys(scan.camera for scan in scans)
-    return [[scan for scan in scans if scan.camera == camera] for camera in cameras]
+    groups = defaultdict(list)
+    for scan in scans:
+        groups[scan.camera].append(scan)
+    return list(groups.values())
 
 
 def _measure(scan: Scan, method: _Method, prefer_gps: bool) -> None:

@@ -15,20 +15,22 @@ from typing import Any
 import numpy as np
 
 from anglecam_scale.errors import AngleCamError, UnavailableError, UsageError
-from anglecam_scale.imaging import decode, light
-from anglecam_scale.imaging.resize import Pixels, for_measuring, for_screening
+from anglecam_scale.imaging import light
+from anglecam_scale.imaging.resize import SCREEN_PX, Pixels, for_measuring, for_screening
 from anglecam_scale.models import liad, networks
 from anglecam_scale.models.engines import Engine
 from anglecam_scale.models.engines.choice import best_runtime, load_engine
 from anglecam_scale.models.verdicts import Verdict, verdict
 from anglecam_scale.monitoring import camera_moves
+from anglecam_scale.monitoring.frame_reader import FrameReader
 from anglecam_scale.monitoring.frames import Frame
 from anglecam_scale.monitoring.optics import Optics, UnfitFrameError
-from anglecam_scale.reasons import Failure, PhotoError
+from anglecam_scale.reasons import PhotoError
 from anglecam_scale.sources import local_files
 from anglecam_scale.sweep.reporter import Reporter
 
 _BATCH = 32
+_DECODED_AT_ONCE = 8
 _JUDGED_FRAMES = 15
 _TRIED_FRAMES = 5
 _TABLES = """
@@ -64,18 +66,37 @@ class Measurer:
         self._model, self._screen = model, networks.screen()
         self._exact, self._db, self._reporter = exact, db, reporter
         self._threads = os.cpu_count() or 1
+        self._reader = FrameReader(db, _DECODED_AT_ONCE)
         self._engine = cache(self._load)  # a rerun with nothing to do loads none
         self.newly_measured = 0
+
+    def check_optics(self, camera: str, frames: list[Frame], optics: Optics) -> None:
+        """Refuses a crop or lens that fits none of a few frames, before hours are spent."""
+        if optics == Optics():
+            return
+        misfit = None
+        for frame in islice(frames, 0, None, len(frames) // _TRIED_FRAMES or 1):
+            try:
+                with self._reader.reading([frame]):
+                    optics.view(self._reader.photo(frame))
+                return
+            except PhotoError as error:
+                misfit = error if isinstance(error, UnfitFrameError) else misfit
+        if misfit:
+            raise UsageError(
+                f"For the camera {camera!r}, {misfit.detail}. Check --crop and --lens."
+            )
 
     def measure(self, frames: list[Frame], optics: Optics) -> Verdict | None:
         """Fills in `found` for one camera's frames, given in order of time, and judges its view."""
         keys = [self._key(frame, optics, self._model) for frame in frames]
         missing = [pair for pair in zip(frames, keys, strict=True) if not self._recall(*pair)]
         self._reporter.advance(len(frames) - len(missing))
-        with ThreadPoolExecutor(min(self._threads, 8)) as pool:
+        with ThreadPoolExecutor(min(self._threads, _DECODED_AT_ONCE)) as pool:
             for start in range(0, len(missing), _BATCH):
                 batch = missing[start : start + _BATCH]
-                views = pool.map(partial(_view_or_flag, optics=optics), (f for f, _ in batch))
+                with self._reader.reading(unread := [frame for frame, _ in batch]):
+                    views = list(pool.map(partial(self._view_or_flag, optics=optics), unread))
                 self._keep({key: view for (_, key), view in zip(batch, views, strict=True) if view})
                 self.newly_measured += sum(self._recall(*pair) for pair in batch)
                 self._reporter.advance(len(batch))
@@ -93,6 +114,18 @@ class Measurer:
     def _load(self, network: networks.Network) -> Engine:
         self._reporter.say(f"Loading {network.name}")
         return load_engine(network, best_runtime(has_gpu=True), self._threads, self._exact)
+
+    def _view(self, frame: Frame, optics: Optics) -> _View:
+        view = optics.view(photo := self._reader.photo(frame))
+        return _View(for_measuring(view), for_screening(view), camera_moves.thumbnail(photo))
+
+    def _view_or_flag(self, frame: Frame, optics: Optics) -> _View | None:
+        try:
+            return self._view(frame, optics)
+        except PhotoError as error:
+            flag = "other_size" if isinstance(error, UnfitFrameError) else error.reason.value
+            frame.found = {"flag": flag, "detail": error.detail}
+            return None
 
     def _key(self, frame: Frame, optics: Optics, network: networks.Network) -> str:
         stamp = local_files.stamp(str(frame.path))
@@ -138,44 +171,12 @@ class Measurer:
         for key, frame in keyed.items():
             with suppress(PhotoError), self._db:
                 if not self._row(select, key):
-                    preview = _view(frame, optics).preview
+                    preview = self._view(frame, optics).preview
                     output = self._engine(self._screen)(preview[None]).astype(np.float32)
                     self._db.execute("REPLACE INTO views VALUES (?, ?)", [key, output.tobytes()])
         kept = [
             np.frombuffer(row[0], np.float32) for key in keyed if (row := self._row(select, key))
         ]
-        # The preview only sets `modality`, which `light` decides here.
-        return verdict(np.median(kept, axis=0), np.zeros((1, 1, 3), np.uint8)) if kept else None
-
-
-def check_optics(camera: str, frames: list[Frame], optics: Optics) -> None:
-    """Refuses a crop or lens that fits none of a few frames, before hours are spent."""
-    misfit = None
-    for frame in islice(frames, 0, None, len(frames) // _TRIED_FRAMES or 1):
-        try:
-            _view(frame, optics)
-            return
-        except PhotoError as error:
-            misfit = error if isinstance(error, UnfitFrameError) else misfit
-    if misfit:
-        raise UsageError(f"For the camera {camera!r}, {misfit.detail}. Check --crop and --lens.")
-
-
-def _view_or_flag(frame: Frame, optics: Optics) -> _View | None:
-    try:
-        return _view(frame, optics)
-    except PhotoError as error:
-        flag = "other_size" if isinstance(error, UnfitFrameError) else error.reason.value
-        frame.found = {"flag": flag, "detail": error.detail}
-        return None
-
-
-def _view(frame: Frame, optics: Optics) -> _View:
-    try:
-        if not (frame.path and frame.path.is_file()):
-            raise PhotoError(Failure.NOT_FOUND, "there is no such file")
-        photo = decode.upright(frame.path.read_bytes())
-    except OSError as error:
-        raise PhotoError(Failure.UNREADABLE, str(error.strerror)) from None
-    view = optics.view(photo)
-    return _View(for_measuring(view), for_screening(view), camera_moves.thumbnail(photo))
+        # The preview only sets `modality`, which is not used: each frame has its own `infrared`.
+        blank = np.zeros((SCREEN_PX, SCREEN_PX, 3), np.uint8)
+        return verdict(np.median(kept, axis=0), blank) if kept else None

@@ -1,9 +1,7 @@
 """A user's table of timed rows: frames, measurements or scans."""
 
 import re
-import tempfile
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from datetime import datetime, time
 from pathlib import Path
 from typing import Any
@@ -12,8 +10,7 @@ import pyarrow.parquet as pq
 
 from anglecam_scale.errors import UsageError
 from anglecam_scale.monitoring import written_times, zones
-from anglecam_scale.sources import cell_dates, database
-from anglecam_scale.sources.selection import Selection
+from anglecam_scale.sources import cell_dates, cell_numbers, database
 from anglecam_scale.sources.source import Request
 from anglecam_scale.sources.tables import Table, read_header
 
@@ -24,13 +21,6 @@ FILE_NAMES = ("filename", "file", "filepath", "path", "photo_id")
 ANGLE_NAMES = ("mean_angle_deg", "mean_angle", "average_leaf_angle", "leaf_angle", "angle")
 _ZONE_IN_NAME = re.compile(rf"(?i)(?<![a-z])(?=UTC|GMT)(?:{written_times.OFFSET})")
 _TIME_OF_DAY = r"(?i)(?:^|\s|T)(\d\d?:\d\d.*)$"
-
-
-@contextmanager
-def scratch_request(warn: Callable[[str], None]) -> Iterator[Request]:
-    """What the readers of `sources` need."""
-    with tempfile.TemporaryDirectory() as scratch, database.connect(Path(scratch)) as db:
-        yield Request(Selection(limit=None, target=None), db, Path(scratch), warn=warn)
 
 
 class TimeTable(Table):
@@ -61,11 +51,11 @@ class TimeTable(Table):
         return column
 
     def numbers(self, column: str | None, low: float, high: float) -> list[float | None]:
-        text = self.verbatim(column)
-        value = f"try_cast(translate(trim({text}, ' °'), ',−', '.-') AS DOUBLE)"
-        if column:
-            wrong = f"{text} IS NOT NULL AND ({value} BETWEEN {low} AND {high}) IS NOT TRUE"
-            self.refuse(column, wrong, f"Write a number from {low} to {high}, or leave it empty.")
+        if not column:
+            return self.values("NULL")
+        text, value = self.verbatim(column), cell_numbers.unchecked(self, column, " °º")
+        wrong = f"{text} IS NOT NULL AND ({value} BETWEEN {low} AND {high}) IS NOT TRUE"
+        self.refuse(column, wrong, f"Write a number from {low} to {high}, or leave it empty.")
         return self.values(value)
 
     def times(self, column: str | None, time_format: str | None) -> list[datetime | None] | None:

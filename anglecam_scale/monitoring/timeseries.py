@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import time
 from pathlib import Path
@@ -16,16 +17,11 @@ from anglecam_scale.monitoring import frame_table, optics, plots, zones
 from anglecam_scale.monitoring import frames as listing
 from anglecam_scale.monitoring.camera_series import CameraSeries
 from anglecam_scale.monitoring.frames import CameraFrom, Frame, TimeFrom
-from anglecam_scale.monitoring.measuring import Measurer, check_optics, kept_answers
+from anglecam_scale.monitoring.measuring import Measurer, kept_answers
 from anglecam_scale.monitoring.result_folder import Location, ResultFolder, existing
-from anglecam_scale.monitoring.time_table import (
-    ANGLE_NAMES,
-    MAX_ROWS,
-    TIME_NAMES,
-    TimeTable,
-    scratch_request,
-)
+from anglecam_scale.monitoring.time_table import ANGLE_NAMES, MAX_ROWS, TIME_NAMES, TimeTable
 from anglecam_scale.sources.folder import has_photo_suffix
+from anglecam_scale.sources.scratch import scratch_request
 from anglecam_scale.sources.source import Request
 from anglecam_scale.storage import output
 from anglecam_scale.storage.whole_file import replace_file
@@ -88,11 +84,11 @@ def timeseries(
     zones.zone_named(time_zone)
     is_night, reporter = _night_of(night_hours), reporter or Reporter()
     warnings: list[str] = []
-    if ResultFolder(source, "timeseries").record() and _holds_only_results(source):
+    if _is_earlier_output(source):
         source = existing(source / FRAMES)
     with scratch_request(warnings.append) as request:
         reporter.say("Reading times")
-        frames, own_zone = _frames(source, folder, request, time_column, angle_column, time_format)
+        frames, own_zone = _frames(source, request, time_column, angle_column, time_format)
     is_measured = bool(frames[0].found)
     if is_measured and (crop or lens):
         raise UsageError(f"{photos} is measured already. --crop and --lens need the photos.")
@@ -116,13 +112,13 @@ def timeseries(
         folder.claim(files)
     else:
         settings = optics.of_cameras(cameras, crop, lens)
-        for name, own in cameras.items():
-            check_optics(name, own, settings[name])
         network = networks.angle_model(os.fspath(model), reporter.say)
         folder.claim(files)
         reporter.expect(sum(frame.time is not None for frame in frames))
         with kept_answers(folder.path / _ANSWERS) as db:
             measurer = Measurer(network, exact, db, reporter)
+            for name, own in cameras.items():
+                measurer.check_optics(name, own, settings[name])
             for name, own in cameras.items():
                 timed = sorted((f for f in own if f.time), key=lambda frame: frame.time or 0)
                 views[name] = measurer.measure(timed, settings[name])
@@ -153,21 +149,25 @@ def timeseries(
     return result
 
 
-def _results_in(folder: Path) -> list[Path]:
-    """Their plots are no frames."""
-    commands = ("timeseries", "laser")
-    return [file for command in commands for file in ResultFolder(folder, command).own_files()]
+def _without_plots(files: list[Path]) -> set[Path]:
+    """Results may have been written anywhere among the photos, and their plots are no frames."""
+    kept = set(files)
+    for folder in {file.parent for file in files if file.suffix == ".png"}:
+        for command in ("timeseries", "laser"):
+            with suppress(UsageError):  # a user's own file has the record's name
+                kept.difference_update(ResultFolder(folder, command).own_files())
+    return kept
 
 
-def _holds_only_results(folder: Path) -> bool:
-    """Results may have been written into the folder of photos."""
-    own = _results_in(folder)
-    return not any(has_photo_suffix(file.name) and file not in own for file in folder.rglob("*"))
+def _is_earlier_output(source: Path) -> bool:
+    if not (source / "timeseries.json").is_file():
+        return False
+    photos = _without_plots([file for file in source.rglob("*") if has_photo_suffix(file.name)])
+    return not photos and bool(ResultFolder(source, "timeseries").record())
 
 
 def _frames(
     source: Path,
-    out: ResultFolder,
     request: Request,
     time_column: str | None,
     angle_column: str | None,
@@ -178,7 +178,9 @@ def _frames(
     if (source.is_dir() and not is_sweep) or has_photo_suffix(source.name):
         if time_column or angle_column:
             raise UsageError(f"{source} is no table, so it has no columns to name.")
-        frames = listing.in_folder(source, request, _results_in(out.path))
+        frames = listing.in_folder(source, request)
+        photos = _without_plots([frame.path for frame in frames if frame.path])
+        frames = [frame for frame in frames if frame.path in photos]
         if not 0 < len(frames) <= MAX_ROWS:
             raise UsageError(f"{source} has {len(frames):,} frames. Give 1 to {MAX_ROWS:,}.")
         return frames, None

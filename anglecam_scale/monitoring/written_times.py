@@ -12,6 +12,7 @@ from PIL.ExifTags import IFD, Base
 from anglecam_scale.errors import UsageError
 
 OFFSET = r"(?:UTC|GMT) ?[+-]\d\d?(?::?\d\d)?|[+-]\d\d?(?::?\d\d)?|UTC|GMT|Z"
+_SET_CLOCK_YEARS = range(1990, 2100)  # a clock that was never set says 0001, 1970 or 1980
 _GAP = r"(?:[ _]at[ _]|[T_,./ -]{0,3})"
 # After a time, -05 or -0500 is more often a counter than an offset.
 _NAME_OFFSET = r"(?:UTC|GMT)[+-]\d\d?(?::?\d\d)?|\+\d\d:?\d\d|-\d\d:\d\d|UTC|GMT|Z"
@@ -72,6 +73,8 @@ def in_exif(image: Image.Image) -> datetime | None:
     ):
         with suppress(KeyError, ValueError):
             found = datetime.strptime(re.sub(r"\D", "", str(tags[when]))[:14], "%Y%m%d%H%M%S")
+            if found.year not in _SET_CLOCK_YEARS:
+                continue
             written = re.search(r"[+-][01]\d:[0-5]\d", str(tags.get(offset)))
             return found.replace(tzinfo=fixed_offset(written[0]) if written else None)
     return None
