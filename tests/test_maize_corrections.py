@@ -12,6 +12,7 @@ from test_label_page import browser, click_at  # noqa: F401
 from anglecam_scale.errors import UnavailableError, UsageError
 from anglecam_scale.labels.server import serving
 from anglecam_scale.maize.corrections import FILE, FOLDER, Corrections
+from anglecam_scale.retraining.collar_training import _sweep_of
 from anglecam_scale.storage.lease import sole_writer
 from anglecam_scale.storage.store import Store
 from anglecam_scale.sweep.progress import status
@@ -110,3 +111,10 @@ def test_bad_and_stale_changes_are_refused(trial):
         with pytest.raises(UsageError, match="being written"), serving(trial.out, actor="maize"):
             pass
     assert angle(trial) is None and status(trial.out).rejections == {"no_collar": 1}
+
+
+def test_training_finds_a_sweep_by_its_own_name_or_its_corrections(tmp_path):
+    (sweep := tmp_path / f"trial-{FOLDER}").mkdir()
+    (sweep / "sweep.json").touch()
+    for named in (sweep, sweep / FOLDER, sweep / FILE):
+        assert _sweep_of(named).rstrip("/") == str(sweep)

@@ -1,11 +1,17 @@
 import json
+from functools import partial
+from unittest.mock import Mock
 
 import pytest
-from maize_trials import NAMES, trial  # noqa: F401
+from maize_trials import NAMES, collar_at, trial  # noqa: F401
 
 from anglecam_scale.errors import UsageError
+from anglecam_scale.evaluation import plots
 from anglecam_scale.evaluation.collar_evaluation import evaluate_collars
+from anglecam_scale.evaluation.evaluation import evaluate
 from anglecam_scale.evaluation.manual_angles import read_manual_angles
+from anglecam_scale.maize.methods import CollarModel
+from anglecam_scale.reasons import PASSING
 
 # ruff: noqa: F811
 
@@ -13,6 +19,39 @@ from anglecam_scale.evaluation.manual_angles import read_manual_angles
 def table(folder, text):
     (file := folder / "manual.csv").write_text(text)
     return file
+
+
+@pytest.mark.parametrize(
+    ("error", "may_pass"),
+    [
+        (MemoryError(), True),
+        (RuntimeError("DefaultCPUAllocator: can't allocate memory"), True),
+        (RuntimeError("CUDA error: unspecified launch failure"), True),
+        (IndexError("index 3 is out of bounds"), False),
+    ],
+)
+def test_a_models_error_costs_one_photo(trial, monkeypatch, error, may_pass):
+    find = Mock(side_effect=[error, [collar_at(40)]])
+    monkeypatch.setattr(CollarModel, "finder", lambda _: find)
+    file = table(trial.photos, f"filename,from_stem\n{NAMES[0]},30\n{NAMES[1]},30")
+    found = evaluate_collars(file, model=str(trial.model)).angles["stem"]
+    (reason,) = found.not_measured
+    assert (found.measured, reason in PASSING) == (1, may_pass)
+
+
+def test_only_an_earlier_evaluation_is_replaced(trial, tmp_path, monkeypatch):
+    monkeypatch.setattr(CollarModel, "finder", lambda _: lambda _: [])
+    monkeypatch.setattr(plots, "collar_angles", lambda _, file: file.touch())
+    file = table(trial.photos, f"filename,from_stem\n{NAMES[0]},30")
+    run = partial(evaluate, file, trial.model, out=tmp_path, actor="maize")
+    (record := tmp_path / "evaluation.json").write_text('{"mine": 1}')
+    with pytest.raises(UsageError, match="would be overwritten"):
+        run()
+    record.unlink()
+    run()
+    (tmp_path / "mean-angles.png").touch()
+    run()
+    assert [plot.name for plot in tmp_path.glob("*.png")] == ["collar-angles.png"]
 
 
 def test_scores_against_a_sweep(trial, tmp_path):

@@ -18,7 +18,7 @@ from anglecam_scale.imaging import decode
 from anglecam_scale.labels.label_set import photos_under
 from anglecam_scale.maize.collar import Collar
 from anglecam_scale.maize.collar_rows import collar_of
-from anglecam_scale.maize.methods import collar_model
+from anglecam_scale.maize.methods import collar_model, collars_in
 from anglecam_scale.maize.photo_paths import name_key, name_keys, path_of
 from anglecam_scale.reasons import NO_COLLAR, PhotoError
 from anglecam_scale.sources.local_files import printable
@@ -142,9 +142,9 @@ def _fresh(store: Store, model: str | None) -> _Answers:
     def outcome(photo: str) -> Outcome:
         try:
             pixels = decode.upright(read_file(files[photo], FetchPolicy()))
+            return next(iter(collars_in(pixels, finder())), NO_COLLAR)
         except PhotoError as error:
             return error.reason.value
-        return next(iter(finder()(pixels)), NO_COLLAR)
 
     return _Answers(chosen.version, list(files), outcome)
 

@@ -1,7 +1,9 @@
 """Scores a model on labelled photos."""
 
+import json
 import os
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,9 +26,12 @@ from anglecam_scale.models.liad import mean_angle
 from anglecam_scale.models.predictor import Predictor, pixels_of
 from anglecam_scale.models.verdicts import modality_of
 from anglecam_scale.sources.local_files import printable
+from anglecam_scale.storage.whole_file import replace_file
 from anglecam_scale.training.scores import Score
 
 GROUPS = ("band", "modality", "genus")
+_RECORD = "evaluation.json"
+_PLOTS = ("mean-angles.png", "bin-errors.png", "tree-errors.png", "collar-angles.png")
 _ALL, _UNSPLIT = "all", "unsplit"
 _HELD_OUT = ("validation", "testing", "audit", "phylo")
 _LEARNT_FROM = ("training", "calibration")
@@ -74,18 +79,39 @@ def evaluate(
     For maize, `labels` is a table of manual angles, and `photos` a sweep or a folder of photos.
     """
     name = None if model is None else os.fspath(model)
+    folder = None if out is None else _checked(Path(out).expanduser())
     if not is_maize(actor):
         refuse_options(actor, photos=photos, angle=angle)
-        return _evaluate_liads(labels, name or networks.PUBLISHED, split, tree, out, exact)
+        return _evaluate_liads(labels, name or networks.PUBLISHED, split, tree, folder, exact)
     refuse_options(actor, split=split, tree=tree, exact=exact)
     result = evaluate_collars(labels, photos, name, angle)
-    if out is not None:
+    if folder:
         from anglecam_scale.evaluation import plots
 
-        (out := Path(out).expanduser()).mkdir(parents=True, exist_ok=True)
-        (out / "evaluation.json").write_text(f"{result.json()}\n", "utf-8")
-        plots.collar_angles(result, out / "collar-angles.png")
+        _begin(folder, result.json())
+        plots.collar_angles(result, folder / "collar-angles.png")
     return result
+
+
+def _checked(out: Path) -> Path:
+    """Only an earlier evaluation's files may be replaced."""
+    if out.exists() and not out.is_dir():
+        raise UsageError(f"{out} is a file. --out takes a folder.")
+    with suppress(OSError, ValueError, AttributeError):
+        keys = json.loads((out / _RECORD).read_bytes()).keys()
+        if keys >= {"format_version", "model", "warnings"}:
+            return out
+    for file in (out / name for name in (_RECORD, *_PLOTS)):
+        if os.path.lexists(file):
+            raise UsageError(f"{file} would be overwritten. Choose another --out.")
+    return out
+
+
+def _begin(out: Path, record: str) -> None:
+    out.mkdir(parents=True, exist_ok=True)
+    for name in _PLOTS:  # an earlier run's would pass for this one's
+        (out / name).unlink(missing_ok=True)
+    replace_file(out / _RECORD, f"{record}\n".encode())
 
 
 def _evaluate_liads(
@@ -93,7 +119,7 @@ def _evaluate_liads(
     model: str,
     split: str | None,
     tree: str | Path | None,
-    out: str | Path | None,
+    out: Path | None,
     exact: bool,
 ) -> Evaluation:
     everything = read_labels(labels)
@@ -106,7 +132,7 @@ def _evaluate_liads(
         common = [genus for genus, n in genera.items() if genus and n >= phylogeny.LEAST_PHOTOS]
         kinship = phylogeny.read_kinship(Path(tree).expanduser(), common)
     if out is not None:
-        (out := Path(out).expanduser()).mkdir(parents=True, exist_ok=True)
+        out.mkdir(parents=True, exist_ok=True)
     predictor = Predictor(model, exact)
     comparison = _compared(photos, predictor)
     if kinship:
@@ -126,10 +152,9 @@ def _evaluate_liads(
         from anglecam_scale.evaluation import plots
 
         title = result.model if split == _UNSPLIT else f"{result.model}, {split}"
-        (out / "evaluation.json").write_text(f"{result.json()}\n", "utf-8")
+        _begin(out, result.json())
         plots.mean_angles(comparison, result.scores, title, out / "mean-angles.png")
         plots.bin_errors(comparison, title, out / "bin-errors.png")
-        (out / "tree-errors.png").unlink(missing_ok=True)  # an earlier run's
         if kinship and result.signal:
             plots.tree_errors(kinship, errors, result.signal, title, out / "tree-errors.png")
     return result

@@ -1,18 +1,25 @@
 """The two ways to find collars, told apart by their weights. Only building one imports PyTorch."""
 
+import math
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
 from anglecam_scale.errors import UsageError
-from anglecam_scale.maize.collar import CollarFinder
+from anglecam_scale.imaging.resize import Pixels
+from anglecam_scale.maize.collar import Collar, CollarFinder
+from anglecam_scale.maize.collar_rows import collar_row
 from anglecam_scale.models import downloads, weight_cache
+from anglecam_scale.reasons import Failure, PhotoError
 from anglecam_scale.storage.whole_file import replace_file
 
 DETECTOR, PAPER = "maize-detector", "maize-paper"
 SAMPLE = Path(__file__).parent / "sample"
 PACKAGED = Path(__file__).parent / "weights" / "collars.safetensors"
+# PyTorch, OpenCV and the engines tell a full memory or a failed GPU only in their words.
+_MACHINES_FAULT = re.compile(r"(?i)memory ?error|(of|insufficient) ?memory|alloc|cuda|cublas|cudnn")
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,20 @@ class CollarModel:
         from anglecam_scale.maize.detector import CollarDetector
 
         return CollarDetector(self.file, threads, device)
+
+
+def collars_in(photo: Pixels, find: CollarFinder) -> list[Collar]:
+    """Every failure is a PhotoError, or one odd photo would stop each rerun at the same place."""
+    try:
+        collars = find(photo)
+        if not all(math.isfinite(x or 0) for one in collars for x in collar_row(one).values()):
+            raise ValueError("the model gave values that are not numbers")
+    except Exception as error:
+        detail = f"{type(error).__name__}: {error}"
+        may_pass = isinstance(error, OSError) or _MACHINES_FAULT.search(detail)
+        reason = Failure.UNREADABLE if may_pass else Failure.MODEL_CRASHED
+        raise PhotoError(reason, detail) from error
+    return collars
 
 
 def collar_model(name: str | None) -> CollarModel:

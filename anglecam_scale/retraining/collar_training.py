@@ -1,5 +1,6 @@
 """`train --actor maize`: corrections tune the detector, and polygons teach the paper's pipeline."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -89,7 +90,7 @@ def train_collars(
 
 def _sweep_of(labels: str | Path) -> str | None:
     """The sweep's folder, also if its corrections are named in its place."""
-    place = str(labels).rstrip("/").removesuffix(FILE).removesuffix(FOLDER) or "."
+    place = re.sub(rf"(?<![^/])({re.escape(FILE)}|{FOLDER})$", "", str(labels).rstrip("/")) or "."
     is_file = Path(place).expanduser().is_file()
     return place if not is_file and Store(place).exists(output.RECORD) else None
 

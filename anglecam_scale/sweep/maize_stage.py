@@ -1,7 +1,6 @@
 """The maize actor's second stage: decode each photo whole, and find its collars."""
 
 import hashlib
-import math
 import threading
 from typing import Any
 
@@ -11,7 +10,8 @@ import ray
 from anglecam_scale.errors import AngleCamError, UnavailableError
 from anglecam_scale.imaging.resize import Pixels
 from anglecam_scale.maize.collar_rows import collar_row
-from anglecam_scale.reasons import NO_COLLAR, Failure, PhotoError
+from anglecam_scale.maize.methods import collars_in
+from anglecam_scale.reasons import NO_COLLAR
 from anglecam_scale.sweep import weight_transfer
 from anglecam_scale.sweep.access import Access
 from anglecam_scale.sweep.loader import Loader, Row, failing_alone
@@ -52,12 +52,7 @@ class MeasureCollars:
         return packed(ticket, rows, MAIZE_RESULT)
 
     def _measure(self, row: Row, pixels: Pixels) -> None:
-        try:
-            collars = [collar_row(collar) for collar in self._find(pixels)]
-            if not all(math.isfinite(x or 0) for collar in collars for x in collar.values()):
-                raise ValueError("the model gave values that are not numbers")
-        except Exception as error:  # or one odd photo would stop every rerun at the same place
-            raise PhotoError(Failure.MODEL_CRASHED, f"{type(error).__name__}: {error}") from error
+        collars = [collar_row(collar) for collar in collars_in(pixels, self._find)]
         row.update(status="measured" if collars else "rejected")
         row.update(reason=None if collars else NO_COLLAR, model=self._model.version)
         row.update(model_collars=collars, height_px=pixels.shape[0], width_px=pixels.shape[1])
