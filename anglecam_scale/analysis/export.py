@@ -1,13 +1,15 @@
 """An output's views as CSV files, and its mean angles as a map."""
 
+import difflib
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
 from anglecam_scale.analysis.products import Location, destination, save_csv
 from anglecam_scale.analysis.provenance import Provenance
-from anglecam_scale.analysis.query import connect, explained_errors
+from anglecam_scale.analysis.query import connect, explained_errors, view_hint, view_names
 from anglecam_scale.errors import UsageError
 from anglecam_scale.sources.database import identifier
 from anglecam_scale.storage import output
@@ -58,6 +60,8 @@ def export(
             case _:
                 tables = {view: target / f"{view}.csv" for view in asked or usual}
                 map_file = target / _MAP_NAME if is_map_asked or not asked else None
+        if list(provenance.records) == [output.MAIZE]:
+            _refuse_leaf_angles(store, tables, is_map_asked)
         files = []
         if map_file:
             from anglecam_scale.analysis.angle_map import save_angle_map
@@ -65,16 +69,38 @@ def export(
             if save_angle_map(db, provenance, map_file, cell_deg, species):
                 files.append(map_file)
             elif is_map_asked:
-                raise UsageError(
-                    f"No measured photo{f' of {species!r}' if species else ''} has a position that "
-                    "fits a cell.\nSee the view `by_species`, or give a larger --cell-deg."
-                )
+                raise UsageError(_why_no_map(db, species))
         csvs = [save_csv(db.sql(f"FROM {identifier(view)}"), tables[view]) for view in tables]
     return csvs + files
 
 
 def _view(db: DuckDBPyConnection, name: str) -> str:
-    known = [view for (view,) in db.sql("SHOW TABLES").fetchall()]
-    if name.lower() not in known:
-        raise UsageError(f"There is no view {name!r}. Give one of: {', '.join(known)}.")
+    if name.lower() not in (known := view_names(db)):
+        hint = view_hint(name, known)
+        raise UsageError(f"There is no view {name!r}.{hint} The views: {', '.join(known)}.")
     return name.lower()
+
+
+def _refuse_leaf_angles(store: Store, views: Iterable[str], is_map_asked: bool) -> None:
+    if is_map_asked or any(not view.startswith("maize") for view in views):
+        raise UsageError(
+            f"{store.url} has only maize results, which give no map and no other views.\n"
+            f"Give --view maize, {', '.join(SUMMARIES[output.MAIZE])}, or no option."
+        )
+
+
+def _why_no_map(db: DuckDBPyConnection, species: str | None) -> str:
+    counts = "SELECT species, count(latitude) FROM photos WHERE status = 'measured' GROUP BY 1"
+    measured = [(name or "", count) for name, count in db.sql(counts).fetchall()]
+    placed = [n for name, n in measured if not species or name.lower() == species.strip().lower()]
+    if species and not placed:
+        close = difflib.get_close_matches(species, [name for name, _ in measured], n=1)
+        hint = f"Did you mean {close[0]!r}?" if close else "The view by_species lists the names."
+        return f"No measured photo of {species!r} is in this output. {hint}"
+    photo = f"No measured photo of {species!r}" if species else "No measured photo"
+    if not any(placed):
+        return f"{photo} has a position.\nSweep a manifest with latitude and longitude columns."
+    return (
+        f"{photo} has a position that fits a cell.\n"
+        "Give a larger --cell-deg, or name a flagged plant with --species."
+    )

@@ -64,10 +64,13 @@ def overlay(photos: MaizePhotos, row: Row, longer_side_px: int = LONGER_SIDE_PX)
 def _own_folder(out: str) -> Path:
     if (folder := local_path(out)) is None or (folder := folder.expanduser().absolute()).is_file():
         raise UsageError(f"{out} is not a folder on a disk. Give another --out.")
-    folder.mkdir(parents=True, exist_ok=True)
-    if not (folder / _MARK).exists() and any(folder.iterdir()):
-        raise UsageError(f"{out} holds other files. Give a new or empty folder as --out.")
-    (folder / _MARK).touch()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if not (folder / _MARK).exists() and any(folder.iterdir()):
+            raise UsageError(f"{out} holds other files. Give a new or empty folder as --out.")
+        (folder / _MARK).touch()
+    except OSError as error:
+        raise UsageError(f"Cannot write {out}: {error.strerror}. Give another --out.") from None
     return folder
 
 

@@ -1,6 +1,8 @@
 """SQL over a sweep's results."""
 
+import difflib
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -33,17 +35,40 @@ def connect(folder: str | os.PathLike[str]) -> duckdb.DuckDBPyConnection:
 def query(folder: str | os.PathLike[str], sql: str) -> duckdb.DuckDBPyRelation:
     """The answer as a DuckDB relation: `.pl()` makes it a Polars frame, `.fetchall()` tuples."""
     db = connect(folder)
-    with explained_errors():
+    with explained_errors(db):
         answer = db.sql(sql)
     return answer if answer is not None else db.sql("SELECT true AS done")
 
 
+def view_names(db: duckdb.DuckDBPyConnection) -> list[str]:
+    return [view for (view,) in db.sql("SHOW TABLES").fetchall()]
+
+
+def view_hint(name: str, views: list[str]) -> str:
+    """What someone who asked for a view that is not there may have meant, or nothing."""
+    if name.lower().startswith("maize") and "maize" not in views:
+        return " The maize views need a sweep with --actor maize."
+    close = difflib.get_close_matches(name.lower(), views, n=1)
+    return f" Did you mean {close[0]}?" if close else ""
+
+
 @contextmanager
-def explained_errors() -> Iterator[None]:
+def explained_errors(db: duckdb.DuckDBPyConnection | None = None) -> Iterator[None]:
+    """With `db`, a misspelt view gets a suggestion."""
     try:
         yield
     except duckdb.Error as error:
-        message = str(error).partition("\n\nLINE")[0].strip()
-        if "Table with name" in message:
-            message = message.partition("\n")[0] + "\nSHOW TABLES lists the views."
-        raise UsageError(message) from None
+        raise UsageError(_explanation(error, db)) from None
+
+
+def _explanation(error: duckdb.Error, db: duckdb.DuckDBPyConnection | None) -> str:
+    message = str(error).partition("\n\nLINE")[0].strip()
+    cause, *details = (line.strip() for line in message.splitlines() if line.strip())
+    if view := re.search(r'Table with name "?(.+?)"? does not exist', cause):
+        hint = view_hint(view[1], view_names(db)) if db else ""
+        return f"There is no view {view[1]!r}.{hint}\nSHOW TABLES lists the views."
+    if re.search(r'Referenced column "[^"]* [^"]*"', cause):
+        return f"{cause}\nText goes in single quotes: species = 'Quercus robur'."
+    if isinstance(error, duckdb.ParserException):
+        return f'{cause}\nGive SQL, such as "FROM by_species WHERE n_observations >= 10".'
+    return f"{cause}\n{' '.join(details)}".strip()

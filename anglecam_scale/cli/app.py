@@ -22,7 +22,7 @@ from anglecam_scale.cli.sweep_command import sweep
 from anglecam_scale.cli.timeseries_command import timeseries
 from anglecam_scale.cli.train_command import train
 from anglecam_scale.cli.views_command import views
-from anglecam_scale.errors import AngleCamError, UnavailableError
+from anglecam_scale.errors import AngleCamError, UnavailableError, UsageError
 
 app = typer.Typer(
     help="Leaf inclination angle distributions from iNaturalist, GBIF and your own photos.",
@@ -61,9 +61,15 @@ def query(
     """Run DuckDB SQL over a sweep's results. SHOW TABLES lists the views."""
     from anglecam_scale.analysis.query import explained_errors, query
     from anglecam_scale.cli import answers
+    from anglecam_scale.storage import output
+    from anglecam_scale.storage.store import Store
 
     with explained_errors():
         answers.WRITERS[output_format](query(folder, sql))
+    record = output.read_record(Store(folder))
+    is_all_maize = output.MAIZE.record_in(record) and not output.LIAD.record_in(record)
+    if is_all_maize and "maize" not in sql.lower():
+        print(f'Note: {folder} has only maize results. Try "FROM maize_plots".', file=sys.stderr)
 
 
 @app.command()
@@ -102,7 +108,12 @@ def run(command: typer.Typer, arguments: Sequence[str], name: str) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # cron and some job runners allow only ASCII
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        command(arguments, prog_name=name)
+        sys.exit(command(arguments, prog_name=name, standalone_mode=False) or 0)
+    except typer.TyperException as error:  # Typer's own box would take five lines
+        if not (problem := error.format_message()):  # with no arguments, it has shown the help
+            sys.exit(UsageError.exit_status)
+        called = context.command_path if (context := getattr(error, "ctx", None)) else name
+        _fail(UsageError(f"{' '.join(problem.split())}\nSee `{called} --help`."))
     except AngleCamError as error:
         _fail(error)
     except BrokenPipeError:  # such as `| head`

@@ -59,7 +59,11 @@ def actors_record(store: Store, part: Part) -> dict[str, Any]:
 
 def read_record(store: Store) -> dict[str, Any]:
     if not store.exists(RECORD):
-        raise UsageError(f"{store.url} is not the output of a sweep: it has no {RECORD}.")
+        why = f"it has no {RECORD}" if not store.is_local or store.exists("") else "no such folder"
+        raise UsageError(
+            f"{store.url} is not the output of a sweep: {why}.\n"
+            "Give the folder that `anglecam-scale sweep` had as --out."
+        )
     try:
         record: dict[str, Any] = json.loads(store.read(RECORD))
         version = int(record["format_version"])
