@@ -32,6 +32,8 @@ SERIES = {
     "14 days, 12 h, four gaps": {"memory_h": 12, "gaps": 4},
     "7 days, 12 h": {"days": 7, "rows": 1008, "memory_h": 12},
     "60 days, 48 h": {"days": 60, "rows": 2880, "memory_h": 48},
+    "60 days, 48 h and 1 h together": {"days": 60, "rows": 2880, "memory_h": 48, "flicker": 4.5},
+    "7 days, 48 h": {"days": 7, "rows": 1008, "memory_h": 48},
 }
 
 

@@ -20,7 +20,7 @@ def _wandering(rng, count, step_h, memory_h, size):
     return size * lfilter([1], [1, -rho], shocks)
 
 
-def series(rng, days=14, rows=8783, memory_h=1.0, noise=1.5, gaps=0, step=2.0):
+def series(rng, days=14, rows=8783, memory_h=1.0, noise=1.5, gaps=0, step=2.0, flicker=0):
     """The paper's drought: a trend, a diurnal cycle of 8° and a step at the infrared switch."""
     count = max(rows, int(days * 24))
     hours = np.linspace(0, days * 24, count)
@@ -28,6 +28,8 @@ def series(rng, days=14, rows=8783, memory_h=1.0, noise=1.5, gaps=0, step=2.0):
     infrared = (of_day >= 17) | (of_day < 8)
     angles = 43 + TREND * hours / 24 + 4 * np.cos(2 * np.pi * (of_day - 1.5) / 24) + step * infrared
     angles += _wandering(rng, count, hours[1], memory_h, noise) + rng.normal(0, noise / 2, count)
+    if flicker:
+        angles += _wandering(rng, count, hours[1], 1, flicker)
     kept = np.ones(count, bool)
     for start in rng.uniform(0, hours[-1], gaps):
         kept &= (hours < start) | (hours > start + rng.uniform(6, 40))

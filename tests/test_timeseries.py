@@ -16,11 +16,12 @@ from typer.testing import CliRunner
 from anglecam_scale.cli.app import app
 from anglecam_scale.errors import UsageError
 from anglecam_scale.imaging import decode
+from anglecam_scale.imaging.decoders import Decoders
 from anglecam_scale.models.liad import NODES_DEG
 from anglecam_scale.monitoring import measuring, optics, plots, rhythm, written_times, zones
 from anglecam_scale.monitoring.timeseries import timeseries
-from anglecam_scale.monitoring.trend import trend
-from anglecam_scale.reasons import Rejection
+from anglecam_scale.monitoring.trend import _correlations, trend
+from anglecam_scale.reasons import Failure, PhotoError, Rejection
 
 PHOTO = decode.upright(sample_files("usable")[0].read_bytes())
 SMALL = cv2.resize(PHOTO, (96, 64))
@@ -147,6 +148,17 @@ def test_the_interval_allows_for_slow_errors_and_gaps():
     assert 90 <= sum(fit.low < known.TREND < fit.high for fit in fits) < 100
 
 
+def test_levels_correlate_as_means_of_fading_errors():
+    hours = np.arange(0, 72, 0.25)
+    errors = np.exp(-np.abs(hours[:, None] - hours) / 24).reshape(3, 96, 3, 96)
+    lags = np.abs(np.arange(3)[:, None] - np.arange(3))
+    for span in (1, 0.5):
+        seen = int(96 * span)
+        means = errors[:, :seen, :, :seen].mean(axis=(1, 3))
+        found = _correlations(np.arcsin(np.exp(-1)), lags, np.ones(3), span)
+        assert found == pytest.approx(means / means[0, 0], abs=1e-3)
+
+
 def test_missing_nights_and_a_moved_camera_make_no_trend():
     rows, late = known.series(np.random.default_rng(0), noise=0.01), pl.col("time").dt.day() > 24
     no_nights = rows.filter(~(late & pl.col("infrared")))
@@ -263,6 +275,42 @@ def test_no_frame_is_measured_twice(tmp_path, engines):
     assert again.frames.drop("liad").equals(result.frames.drop("liad"))
     with pytest.raises(UsageError, match="overwritten"):
         timeseries(out, out)
+
+
+def test_a_rerun_gets_past_frames_that_crash_the_decoder(tmp_path, engines, monkeypatch):
+    photos, out, left = tmp_path / "photos", tmp_path / "out", tmp_path / "left"
+    for minute in range(40):
+        put(photos, f"20250117_10{minute:02}00.jpg")
+    for minute in (1, 39):
+        (photos / f"20250117_10{minute:02}00.jpg").write_bytes(b"deadly")
+
+    def run(_, read, data, suspect):
+        if data == b"deadly" and suspect:
+            raise PhotoError(Failure.DECODER_CRASHED, "died")
+        if data == b"deadly":
+            shutil.copytree(out, left)  # what a dead process leaves
+            raise KeyboardInterrupt
+        return read(data)
+
+    monkeypatch.setattr(Decoders, "run", run)
+    with pytest.raises(KeyboardInterrupt):
+        timeseries(photos, out, "bundled")
+    for crop in (None, "0,0,0.9,1"):
+        flags = timeseries(photos, left, "bundled", crop=crop).frames["flag"]
+        assert (flags == "decoder_crashed").arg_true().to_list() == [1, 39]
+        assert flags.null_count() == 38
+
+
+def test_results_among_the_photos_and_an_unset_clock_change_nothing(tmp_path, engines):
+    put(tmp_path, "oak_20250117_1000.jpg", taken="0001:01:01 00:00:00", offset="+01:00")
+    put(tmp_path, "oak_20250117_1100.jpg")
+    (tmp_path / "timeseries.json").write_text("the camera's settings")
+    for out in ("first", "second"):
+        frames = timeseries(tmp_path, tmp_path / out, "bundled", time_zone="UTC+2").frames
+        assert frames.select("camera", pl.col("time").dt.hour()).rows() == [
+            ("oak", 10),
+            ("oak", 11),
+        ]
 
 
 def test_cameras_are_told_apart(tmp_path, engines):

@@ -1,9 +1,10 @@
 """A straight trend through one camera's frames, with an interval that their number cannot shrink.
 
 Frames minutes apart share their errors, and so do neighbouring days. So the series is reduced to
-one level a day, free of the diurnal cycle, and the line is fitted to those with AR(1) errors. A
-fortnight says little about the autocorrelation, so the interval averages over its values,
-weighted by the reference prior of Berger, De Oliveira and Sansó, rather than trust an estimate.
+one level a day, free of the diurnal cycle, and the line is fitted to those. Errors are taken to
+fade exponentially, and a level to be their mean over the hours that the camera sees. A fortnight
+says little about the autocorrelation, so the interval averages over its values, weighted by the
+reference prior of Berger, De Oliveira and Sansó, rather than trust an estimate.
 """
 
 from dataclasses import dataclass
@@ -20,9 +21,11 @@ Array = NDArray[Any]
 LEAST_DAYS = 7
 _MOST_LEVELS = 400  # a longer series is fitted on runs of days, as the cost grows with the cube
 _LEAST_COVER = 0.25  # of the hours that the camera's typical day has
-# Their sines are the autocorrelations. Weather does not alternate daily, so those near -1 would
-# only make a short series look certain.
-_ANGLES = np.linspace(-np.pi / 4, np.pi / 2, 32)[1:-1]
+# Their sines are the autocorrelations. Weather does not alternate daily, so those far below 0
+# would only make a short series look certain.
+_EDGES = np.linspace(-0.4, np.pi / 2, 31)
+_ANGLES = (_EDGES[:-1] + _EDGES[1:]) / 2
+_NUDGE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,8 @@ def trend(frames: pl.DataFrame) -> Trend | None:
     design = np.c_[days - days.mean(), np.eye(groups.max() + 1)[groups]]
     if len(days) - design.shape[1] < LEAST_DAYS - 2:
         return None
-    fitted = _slope(design, angles, units["unit"].to_numpy(), units["cover"].to_numpy())
+    span = min(np.median(cells["unit"].unique_counts()) / 24, 1)
+    fitted = _slope(design, angles, units["unit"].to_numpy(), units["cover"].to_numpy(), span)
     return Trend(*fitted, days=cells["date"].explode().n_unique())
 
 
@@ -83,17 +87,28 @@ def _levels(unit: Array, slot: Array, values: Array) -> tuple[Array, Array]:
     return effects[:count].T, connected_components(normal)[1][:count]
 
 
-def _slope(design: Array, angles: Array, days: Array, cover: Array) -> tuple[float, float, float]:
+def _correlations(angle: float, lags: Array, cover: Array, span: float) -> Array:
+    """Of levels that are each a mean over this share of a day."""
+    rho = np.sin(angle)
+    between = rho**lags
+    if rho > 0:
+        # Averaging takes more from a level's variance than from what it shares with the next.
+        fade = -np.log(rho) * span
+        between *= np.where(lags, 2 * np.sinh(fade / 2) ** 2 / (fade + np.expm1(-fade)), 1)
+    # A day with missing hours has a noisier level.
+    return between + np.diag(1 / cover - 1) * (1 - abs(rho))
+
+
+def _slope(
+    design: Array, angles: Array, days: Array, cover: Array, span: float
+) -> tuple[float, float, float]:
     """The posterior's median, and the ends of its central 95%."""
     freedom = len(angles) - design.shape[1]
     lags = np.abs(days[:, None] - days)
     fits = []
     for angle in _ANGLES:
-        rho = np.sin(angle)
-        # A day with missing hours has a noisier level.
-        extra = np.diag(1 / cover - 1)
-        correlation = rho**lags + extra * (1 - abs(rho))
-        change = lags * rho ** np.maximum(lags - 1, 0) - extra * np.sign(rho)
+        correlation = _correlations(angle, lags, cover, span)
+        change = (_correlations(angle + _NUDGE, lags, cover, span) - correlation) / _NUDGE
         inverse = np.linalg.inv(correlation)
         information = design.T @ inverse @ design
         solver = np.linalg.solve(information, design.T @ inverse)
@@ -103,7 +118,7 @@ def _slope(design: Array, angles: Array, days: Array, cover: Array) -> tuple[flo
         sensitivity = change @ residual_maker
         prior = (sensitivity * sensitivity.T).sum() - np.trace(sensitivity) ** 2 / freedom
         log_weight = (
-            np.log(max(prior, 1e-300) * np.cos(angle) ** 2)
+            np.log(max(prior, 1e-300))
             - np.linalg.slogdet(correlation)[1]
             - np.linalg.slogdet(information)[1]
             - freedom * np.log(squares)
