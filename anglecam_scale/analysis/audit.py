@@ -110,7 +110,7 @@ def _line(totals: Floats) -> Floats:
 
 
 def _audit_picks(place: Path, store: Store) -> Picks:
-    model, picks = output.read_record(store).get("model"), picks_file.read_picks(place)
+    model, picks = output.actors_record(store, output.LIAD)["model"], picks_file.read_picks(place)
     way_out = f"Pick one with `anglecam-scale label {store.url} --purpose audit`."
     if picks is None:
         raise UsageError(f"{place} is not an audit: it has no {picks_file.FILE}.\n{way_out}")
@@ -118,8 +118,7 @@ def _audit_picks(place: Path, store: Store) -> Picks:
         raise UsageError(f"{place} was picked for {picks.purpose}, not at random.\n{way_out}")
     if picks.model != model:
         raise UsageError(
-            f"{place} audits {picks.model}, but {store.url} was measured with "
-            f"{model or 'no leaf angle model'}.\n{way_out}"
+            f"{place} audits {picks.model}, but {store.url} was measured with {model}.\n{way_out}"
         )
     if any(pick.stratum not in picks.strata for pick in picks.photos):
         raise UsageError(f"{place / picks_file.FILE} has a photo in no stratum. Restore it.")

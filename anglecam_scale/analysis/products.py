@@ -33,6 +33,8 @@ def written(file: Path, is_ours: Callable[[bytes], object]) -> Iterator[Path]:
     try:
         if file.exists() and not (file.is_file() and _may_replace(file, is_ours)):
             raise UsageError(f"{file} holds something else. Remove it, or give another --out.")
+        if file.parent.is_file():
+            raise UsageError(f"Cannot write into the file {file.parent}. Give another --out.")
         file.parent.mkdir(parents=True, exist_ok=True)
         unfinished.touch()
     except OSError as error:

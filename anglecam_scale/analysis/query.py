@@ -13,6 +13,8 @@ from anglecam_scale.locations import cache_dir
 from anglecam_scale.storage import views_file
 from anglecam_scale.storage.store import Store
 
+_EXAMPLE = 'Give SQL, such as "FROM by_species WHERE n_observations >= 10".'
+
 
 def connect(folder: str | os.PathLike[str]) -> duckdb.DuckDBPyConnection:
     """A DuckDB connection with the views and macros of schemas/ over the results in `folder`."""
@@ -34,6 +36,8 @@ def connect(folder: str | os.PathLike[str]) -> duckdb.DuckDBPyConnection:
 
 def query(folder: str | os.PathLike[str], sql: str) -> duckdb.DuckDBPyRelation:
     """The answer as a DuckDB relation: `.pl()` makes it a Polars frame, `.fetchall()` tuples."""
+    if not sql.strip():
+        raise UsageError(f"The query is empty. {_EXAMPLE}")
     db = connect(folder)
     with explained_errors(db):
         answer = db.sql(sql)
@@ -69,6 +73,8 @@ def _explanation(error: duckdb.Error, db: duckdb.DuckDBPyConnection | None) -> s
         return f"There is no view {view[1]!r}.{hint}\nSHOW TABLES lists the views."
     if re.search(r'Referenced column "[^"]* [^"]*"', cause):
         return f"{cause}\nText goes in single quotes: species = 'Quercus robur'."
+    if "UNNEST() can only" in cause:
+        return f"{cause}\nA macro's groups go in braces: species_means({{season: season}})."
     if isinstance(error, duckdb.ParserException):
-        return f'{cause}\nGive SQL, such as "FROM by_species WHERE n_observations >= 10".'
+        return f"{cause}\n{_EXAMPLE}"
     return f"{cause}\n{' '.join(details)}".strip()

@@ -46,6 +46,8 @@ def report(
     provenance, file = Provenance.of(store), destination(store, out, "report.html")
     if file.is_dir():
         file /= "report.html"
+    elif file.suffix.lower() in (".pdf", ".docx", ".png", ".csv"):
+        raise UsageError(f"Cannot write {file.name}. Give a .html file, and print that for a PDF.")
     access = _access(provenance, photo_base_url, allow_private_hosts)
     with (
         written(file, lambda head: _SIGNATURE in head) as unfinished,
