@@ -33,6 +33,7 @@ class Failure(StrEnum):
 
     BLOCKED_ADDRESS = "blocked_address"
     UNREADABLE = "unreadable"
+    MACHINE_FAULT = "machine_fault"
     TIMEOUT = "timeout"
     CONNECTION_ERROR = "connection_error"
     SERVER_ERROR = "server_error"
@@ -44,6 +45,7 @@ class Failure(StrEnum):
 PASSING = frozenset(
     {
         Failure.UNREADABLE,
+        Failure.MACHINE_FAULT,
         Failure.TIMEOUT,
         Failure.CONNECTION_ERROR,
         Failure.SERVER_ERROR,

@@ -81,8 +81,10 @@ def _opened(data: bytes) -> Iterator[Image.Image]:
         raise
     except UnidentifiedImageError:
         raise PhotoError(Failure.NOT_AN_IMAGE, f"not {', '.join(FORMATS)}") from None
-    except (Image.DecompressionBombError, MemoryError) as error:
+    except Image.DecompressionBombError as error:
         raise PhotoError(Failure.TOO_LARGE, str(error)) from None
+    except MemoryError:
+        raise PhotoError(Failure.MACHINE_FAULT, "too little memory to decode it") from None
     except Exception as error:  # on damaged files the decoders raise a dozen different types
         raise PhotoError(Failure.TRUNCATED, f"cut short or damaged: {error}") from None
 

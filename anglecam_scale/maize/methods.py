@@ -64,7 +64,7 @@ def collars_in(photo: Pixels, find: CollarFinder) -> list[Collar]:
     except Exception as error:
         detail = f"{type(error).__name__}: {error}"
         may_pass = isinstance(error, OSError) or _MACHINES_FAULT.search(detail)
-        reason = Failure.UNREADABLE if may_pass else Failure.MODEL_CRASHED
+        reason = Failure.MACHINE_FAULT if may_pass else Failure.MODEL_CRASHED
         raise PhotoError(reason, detail) from error
     return collars
 
