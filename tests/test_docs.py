@@ -1,0 +1,186 @@
+"""Every example in the manual runs, with planted models, or is listed here with the reason."""
+
+import importlib.util
+import re
+import shlex
+from pathlib import Path
+from types import SimpleNamespace
+
+import doc_folder
+import duckdb
+import numpy as np
+import pytest
+import typer
+from command_line import run
+from doc_pages import PAGES, ROOT, anchors, examples, inline_code, links
+from matplotlib.figure import Figure
+from outputs import PlantedPipeline
+from test_timeseries import Engines
+
+from anglecam_scale import api
+from anglecam_scale.cli import app, train_command
+from anglecam_scale.evaluation import evaluation
+from anglecam_scale.monitoring import measuring, plots
+from anglecam_scale.sweep.run import _Run
+from anglecam_scale.sweep.settings import load_settings
+
+# Each pattern is sought in "LANGUAGE: TEXT". Our own commands among these are still parsed.
+NOT_RUN = {
+    r"sweep (inat-api|gbif)|(query|report) oaks|--map resolve": "needs an outside host",
+    r"^sh: anglecam-scale sweep \[SOURCE\]": "is a synopsis",
+    r"anglecam-scale train|jobs/retrain.py": "trains a model",
+    r"--model (mine|paper).safetensors": "needs that trained model",
+    r"evaluate Results.csv|CollarDetector": "runs the collar detector",
+    r"evaluate data/": "needs the authors' data set",
+    r"^sh: ray ": "needs a Ray cluster",
+    r"^sh: (\w+=\S+ )*python ": "is a benchmark or a rebuild recipe",
+    r"^sh: (make|source|export|pip) ": "sets up the shell or the checkout",
+    r"^python: [\s\S]*anglecam_scale.scenes": "needs OpenGL and textures",
+    r"^(r|json|yaml|cron): ": "is for another program",
+    r"^sh: (source -> catalogue|\(DuckDB\))": "is a diagram",
+}
+OTHER_PROGRAMS_OPTIONS = {"--help", "--working-dir", "--work"}
+PROGRAM = typer.main.get_command(app.app)
+_retrain = typer.Typer()
+_retrain.command()(train_command.retrain)
+RETRAIN = typer.main.get_command(_retrain)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("manual")
+    pipeline = PlantedPipeline()
+    pipeline.result = doc_folder.planted_result
+    model = SimpleNamespace(version="planted", name="none")
+    predictor = SimpleNamespace(network=model, engine=model)
+    predictor.liads = lambda photos: np.array(doc_folder.LIADS[: len(list(photos))])
+
+    def stop_labelling(url):
+        raise KeyboardInterrupt
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.setenv("ANGLECAM_REGISTRY", str(folder / "registry"))
+        for name in ("ANGLECAM_ZENODO_URL", "ANGLECAM_RESOLVE_URL"):
+            patch.setenv(name, "http://127.0.0.1:9")
+        patch.setattr(_Run, "pipeline", pipeline)
+        patch.setattr(measuring, "load_engine", Engines())
+        patch.setattr(measuring, "best_runtime", lambda has_gpu: "torch")
+        patch.setattr(evaluation, "Predictor", lambda *_: predictor)
+        patch.setattr("webbrowser.open", stop_labelling)
+        for plot in ("series", "scans"):  # which are slow, and have their own tests
+            patch.setattr(plots, plot, lambda *_: b"")
+        patch.setattr(Figure, "savefig", lambda *_, **__: None)
+        doc_folder.fill()
+        yield folder
+
+
+def is_run(example):
+    text = f"{example.language}: {example.text}"
+    return not any(re.search(p, text) for p in NOT_RUN)
+
+
+def words_of(line):
+    """Without settings of the environment, a redirection or a comment."""
+    return shlex.split(re.sub(r"^(\w+=\S+ )+| >>? ?\S+( 2>&1)?$", "", line), comments=True)
+
+
+def parsed(command, words):
+    """The options as the real command line takes them."""
+    while hasattr(command, "commands"):
+        command, words = command.commands[words[0]], words[1:]
+    return command.make_context(command.name, list(words)).params
+
+
+def run_shell(line, capsys):
+    program, *words = words_of(line)
+    assert program == "anglecam-scale", "Run this example, or give the reason in NOT_RUN"
+    options = parsed(PROGRAM, words)
+    if options.get("model", "") in (None, "anglecam-v2") and options.get("actor") != "maize":
+        words += ["--model", "bundled"]  # the default is a download
+    status, out, errors = run(capsys, *words)
+    assert (status, bool(out)) == (0, True), errors
+
+
+def run_sql(text):
+    db = duckdb.connect() if ".read " in text else api.connect("DIR")
+    db.execute(re.sub(r"\.read (\S+)", lambda m: Path(m[1]).read_text("utf-8"), text)).fetchall()
+
+
+def run_toml(text):
+    Path("settings.toml").write_text(text)
+    assert load_settings("settings.toml", {}).out
+
+
+def run_csv(text):
+    """The legend and the layout are used by their pages' commands, which leaves manifests."""
+    if text not in (Path(name).read_text() for name in ("field.csv", "classes.csv")):
+        Path("manifest.csv").write_text(text)
+        assert api.sweep("manifest.csv", "none", model="bundled", dry_run=True).photos
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if any(map(is_run, examples(page)))])
+def test_examples_run(page, folder, capsys):
+    runners = {
+        "sh": lambda line: run_shell(line, capsys),
+        "python": lambda text: exec(text, {}),
+        "sql": run_sql,
+        "toml": run_toml,
+        "csv": run_csv,
+    }
+    for example in filter(is_run, examples(page)):
+        try:
+            runners[example.language](example.text)
+        except Exception as error:
+            error.add_note(f"In the {example.language} example: {example.text}")
+            raise
+
+
+def test_every_reason_not_to_run_is_still_needed():
+    texts = [f"{each.language}: {each.text}" for page in PAGES for each in examples(page)]
+    assert [p for p in NOT_RUN if not any(re.search(p, text) for text in texts)] == []
+
+
+def test_every_command_parses_and_its_script_exists():
+    blocks = [each for page in PAGES for each in examples(page)]
+    lines = [each.text.strip() for each in blocks if each.language in ("sh", "cron")]
+    ours = r"(anglecam-scale|python|make|ray job submit) \S"
+    lines += [code for page in PAGES for code in inline_code(page) if re.match(ours, code)]
+    for line in lines:
+        for script in re.findall(r"(?:jobs|benchmarks)/\w+\.py", line):
+            assert (ROOT / script).exists(), line
+        for module in re.findall(r"python -m (anglecam_scale\S+)", line):
+            assert importlib.util.find_spec(module), line
+        for target in re.findall(r"^make (\w+)", line):
+            assert f"\n{target}:" in (ROOT / "Makefile").read_text(), line
+        words = [word for word in words_of(line) if word != "--help"]
+        if words[0] == "anglecam-scale":
+            parsed(PROGRAM, words[1:])
+        for at, word in enumerate(words):
+            if job := re.search(r"jobs/(\w+)\.py", word):
+                command = RETRAIN if job[1] == "retrain" else PROGRAM.commands["sweep"]
+                parsed(command, words[at + 1 :])
+
+
+def test_options_and_functions_named_in_the_text_exist():
+    commands = [RETRAIN, *PROGRAM.commands.values(), *PROGRAM.commands["models"].commands.values()]
+    options = {name for c in commands for p in c.params for name in (*p.opts, *p.secondary_opts)}
+    for page in PAGES:
+        for code in inline_code(page):
+            if re.match(rf"--|({'|'.join(PROGRAM.commands)}) ", code):
+                named = set(re.findall(r"--[a-z][\w-]*", code))
+                assert named <= options | OTHER_PROGRAMS_OPTIONS, page
+            if function := re.match(r"(?:anglecam_scale\.)?api\.(?!py$)(\w+)(?:\(|$)", code):
+                assert function[1] in api.__all__, page
+
+
+def test_links_and_anchors_resolve_and_reach_every_page():
+    reached, dead = {ROOT / "README.md"}, []
+    for page in PAGES:
+        for link in (link for link in links(page) if "://" not in link):
+            path, _, anchor = link.partition("#")
+            reached.add(target := ((ROOT / page).parent / path).resolve() if path else ROOT / page)
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                dead.append(f"{page}: {link}")
+    assert dead == []
+    assert {ROOT / page for page in PAGES} <= reached
