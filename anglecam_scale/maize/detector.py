@@ -20,6 +20,8 @@ DEFAULT_WEIGHTS = Path(__file__).parent / "weights" / "collars.safetensors"
 MOST_COLLARS = 12
 _LEAST_LOGIT = -4.0  # of a candidate that is worth a close-up
 _WEAKER_BY = 2.5  # than the strongest candidate, at most
+_LISTED_LOGIT = -0.5
+_ZOOMS = 0.88, 1.12
 _TURNED_DEG = 27.0  # estimates lean towards the common small turns; the flag is for over 30°
 
 
@@ -45,13 +47,12 @@ class CollarDetector:
         self.close_ups = PatchReader(CLOSE_UP_PX, device)
 
     def __call__(self, pixels: Pixels) -> list[Collar]:
-        threshold = float(self.heads.threshold)
+        found = self.candidates(pixels, float(self.heads.threshold))
+        # The threshold is lenient, so that unfamiliar maize is measured; it would list too much.
+        listed = found[:1] + [each for each in found[1:] if each.logit > _LISTED_LOGIT]
         return [
-            replace(
-                each.collar,
-                confidence=float(expit(each.logit - threshold) * expit(each.precise)),
-            )
-            for each in self.candidates(pixels, threshold)
+            replace(each.collar, confidence=float(expit(each.logit) * expit(each.precise)))
+            for each in listed
         ]
 
     def candidates(self, pixels: Pixels, threshold: float) -> list[Candidate]:
@@ -64,35 +65,42 @@ class CollarDetector:
                 kept.append(each)
         height, width = pixels.shape[:2]
         kept.sort(key=lambda x: -expit(x.logit) * prominence(x.collar, width, height))
-        if kept:  # the main collar gets a second close-up, framed by the first
-            kept[0] = self._gauge(photo, kept[0])
+        if kept:  # the main collar gets more close-ups, framed by the first
+            kept[0] = self._gauge(photo, kept[0], _ZOOMS)
         return kept
 
     def _locate(self, photo: Pyramid) -> list[Candidate]:
         window = photo.overview
-        sightings = self.heads.locator(self.overviews([self.overviews.picture(photo, window)]))
-        found = peaks(sightings, _LEAST_LOGIT)[:MOST_COLLARS]
+        picture = self.overviews.picture(photo, window)
+        sightings = self.heads.locator(self.overviews([picture, picture[:, ::-1].copy()]))
+        found = peaks(sightings.with_mirror_image(), _LEAST_LOGIT)[:MOST_COLLARS]
         return [
             Candidate(window.collar(pose), logit)
             for logit, pose in found
             if logit > found[0][0] - _WEAKER_BY
         ]
 
-    def _gauge(self, photo: Pyramid, candidate: Candidate) -> Candidate:
+    def _gauge(
+        self, photo: Pyramid, candidate: Candidate, zooms: tuple[float, ...] = (1,)
+    ) -> Candidate:
+        """The mean reading of close-ups that differ only in size."""
         window = photo.close_up(candidate.collar)
-        picture = self.close_ups.picture(photo, window)
-        patches = self.close_ups([picture])
-        lines = torch.from_numpy(segments(picture)[np.newaxis]).to(patches.device)
-        reading = self.heads.gauge(patches, lines)
-        x, y, log_reach = reading.rough[0, :3].tolist()
-        stem, leaf = reading.angles[0].tolist()
+        windows = (replace(window, axis=window.axis * zoom) for zoom in zooms)
+        pictures = [self.close_ups.picture(photo, each) for each in windows]
+        patches = self.close_ups(pictures)
+        lines = torch.from_numpy(np.stack([segments(each) for each in pictures]))
+        reading = self.heads.gauge(patches, lines.to(patches.device))
+        sizes = patches.new_tensor(zooms)
+        x, y = (reading.rough[:, :2] * sizes[:, None]).mean(dim=0).tolist()
+        log_reach = float((reading.rough[:, 2] + sizes.log()).mean())
+        stem, leaf = reading.angles.mean(dim=0).tolist()
         collar = window.collar(Pose(x, y, log_reach, stem, leaf + float(self.heads.offset)))
-        turned = float(reading.turn) * TURN_UNIT_DEG > _TURNED_DEG
+        turned = float(reading.turn.mean()) * TURN_UNIT_DEG > _TURNED_DEG
         return Candidate(
             replace(collar, turned=turned),
             candidate.located,
-            float(reading.logit),
-            float(reading.precise),
+            float(reading.logit.mean()),
+            float(reading.precise.mean()),
         )
 
 

@@ -17,6 +17,7 @@ from anglecam_scale.storage.whole_file import replace_file
 
 TURN_UNIT_DEG = 30.0
 _GATES = math.radians(12), math.radians(7)  # how far from the answer so far a segment may vote
+_MOST_CORRECTION = math.radians(4)
 
 
 def cell_centres(like: Tensor) -> Tensor:
@@ -65,6 +66,13 @@ class Sightings(NamedTuple):
     poses: Tensor  # (photos, 2, 5, rows, columns)
     lines: Tensor  # (photos, 2, rows, columns): a stem or a midrib passes; only a training aid
 
+    def with_mirror_image(self) -> "Sightings":
+        """The mean of the first photo's sightings and those of the second, its mirror image."""
+        signs = self.poses.new_tensor(Pose(1, 1, 1, 1, 1).mirrored())[:, None, None]
+        logits = (self.logits[:1] + self.logits[1:].flip(1, -1)) / 2
+        poses = (self.poses[:1] + signs * self.poses[1:].flip(1, -1)) / 2
+        return Sightings(logits, poses, self.lines[:1])
+
 
 class Locator(nn.Module):
     def __init__(self) -> None:
@@ -103,7 +111,7 @@ class Reading(NamedTuple):
     rough: Tensor  # (close-ups, 5): the pose, from the patches alone
     angles: Tensor  # (close-ups, 2): of stem and leaf, after the segments' vote
     lines: Tensor  # as in Sightings
-    slopes: Tensor  # (close-ups, 1, segments)
+    slopes: Tensor  # (close-ups, 2, segments)
     votes: Tensor  # (close-ups, 2, segments): the logit of each segment's weight
 
 
@@ -121,7 +129,7 @@ class Gauge(nn.Module):
             _layer(fine + 8 * COARSENESSES + 4, 32, 1),
             _layer(32, 24),
             _layer(24, 24, 3, 2),
-            nn.Conv2d(24, 2 * COARSENESSES, 1),
+            nn.Conv2d(24, 4 * COARSENESSES, 1),
         )
 
     def forward(self, patches: Tensor, segments: Tensor) -> Reading:
@@ -137,13 +145,15 @@ class Gauge(nn.Module):
         if (
             self.training
         ):  # the rough answer is better on photos that were trained on than on others
-            start[:, 3:] += torch.randn_like(start[:, 3:]) * start.new_tensor([0.02, 0.05])
+            start[:, 3:] += torch.randn_like(start[:, 3:]) * start.new_tensor([0.03, 0.06])
         cosines, sines = segments[:, : 2 * COARSENESSES].chunk(2, dim=1)
         slopes = torch.atan2(sines, cosines) / 2
         clues = _clues(start, slopes, torch.hypot(cosines, sines))
         inputs = torch.cat([self.finer(x), segments, clues], dim=1)
-        votes = self.weigh(inputs.contiguous(memory_format=torch.channels_last))
-        votes, slopes = votes.reshape(len(x), 2, -1), slopes.reshape(len(x), 1, -1)
+        weighed = self.weigh(inputs.contiguous(memory_format=torch.channels_last))
+        votes, corrections = weighed.reshape(len(x), 4, -1).chunk(2, dim=1)
+        # A blade's edge widens away from its midrib, and a stem tapers.
+        slopes = slopes.reshape(len(x), 1, -1) + _MOST_CORRECTION * torch.tanh(corrections / 2)
         angles = _vote(start[:, 3:], summary[:, 8:] + 3, slopes, votes)
         return Reading(logit, precise, turn, rough, angles, lines, slopes, votes)
 

@@ -50,6 +50,7 @@ def fit(
             # Part of another photo's overall look, so that nothing rests on looking rendered.
             borrowed = looks[torch.randint(len(looks), rows.shape)] - looks[rows]
             patches += (0.7 * torch.rand(len(rows), 1) * borrowed)[:, None, None]
+            patches *= functional.dropout(torch.ones(len(rows), 1, 1, patches.shape[-1]), 0.1)
             value = loss(network, patches.permute(0, 3, 1, 2), batch)
             optimiser.zero_grad()
             value.backward()

@@ -83,7 +83,7 @@ def _steadiness(name: str, find: CollarFinder, photos: Sequence[Pixels]) -> None
         by_photo = np.nanmean(moved[np.isfinite(moved).any(axis=1)], axis=1)
         print(
             f"{name}, {change}: moves {bootstrap(np.mean, by_photo)}°, median"
-            f" {np.median(by_photo):.2f}°; {np.isfinite(moved).sum()} of {moved.size} pairs measured",
+            f" {np.median(by_photo):.2f}°; {np.isfinite(moved).sum()} of {moved.size} measured",
             flush=True,
         )
 
@@ -130,11 +130,11 @@ def _test_renders(setting: str, count: int, turn_deg: int | None = None) -> list
 
 def renders(find: CollarFinder) -> None:
     for setting, count in {
-        "field": 300,
-        "close": 50,
-        "masked": 50,
-        "plain": 50,
-        "whole": 25,
+        "field": 200,
+        "close": 30,
+        "masked": 30,
+        "plain": 30,
+        "whole": 15,
     }.items():
         examples = _test_renders(setting, count)
         found = _score(f"Unseen renders, {setting}", find, examples)
@@ -144,13 +144,13 @@ def renders(find: CollarFinder) -> None:
             [_angle(x, "horizontal") for x in found],
             [_angle(x.collars, "horizontal") for x in examples],
         )
-    rejected = np.array([not find(each.pixels()) for each in _test_renders("bare", 40)])
+    rejected = np.array([not find(each.pixels()) for each in _test_renders("bare", 30)])
     print(f"Unseen renders of maize with no collar: {bootstrap(np.mean, rejected):.0%} rejected")
 
 
 def turn(find: CollarFinder) -> None:
     for turn_deg in (0, 20, 40, 60):
-        examples = _test_renders("field", 30, turn_deg)
+        examples = _test_renders("field", 20, turn_deg)
         found = _score(f"Leaf turned {turn_deg}°, against the angle in the picture", find, examples)
         true = [each.true_angles_deg[0] for each in examples]
         accuracy("  against the angle in space", [_angle(x) for x in found], true)
@@ -158,7 +158,7 @@ def turn(find: CollarFinder) -> None:
 
 
 def steadiness(find: CollarFinder) -> None:
-    _steadiness("Unseen field renders", find, [x.pixels() for x in _test_renders("field", 40)])
+    _steadiness("Unseen field renders", find, [x.pixels() for x in _test_renders("field", 30)])
 
 
 def others(find: CollarFinder) -> None:

@@ -22,13 +22,13 @@ from anglecam_scale.training.collar_examples import Example
 from anglecam_scale.training.collar_fitting import fit, gauge_loss, locator_loss, standardise
 from anglecam_scale.training.collar_lessons import Lesson
 
-RENDERS = 5500
-OTHER_PLANTS = 700
-LOCATOR_EPOCHS, GAUGE_EPOCHS = 12, 12
+RENDERS = 4500
+LOCATOR_EPOCHS, GAUGE_EPOCHS = 10, 8
 # The share of the validation photos of other plants that the threshold rejects.
-REJECTED = 0.985
+REJECTED = 0.99
 MOST_CORRECTIONS = 2000  # each takes about 2 MB of memory
 _LESSONS_A_CORRECTION = 2
+_FULL_RATE_CORRECTIONS = 40
 Say = Callable[[str], None]
 
 
@@ -36,9 +36,9 @@ def train(out: Path, say: Say = print) -> None:
     heads = Heads()
     renders = collar_examples.renders("train", RENDERS)
     others = collar_examples.other_plants("train")
-    overviews = overview_lessons(renders + others[::2])
+    overviews = overview_lessons(renders + others)
     fit_locator(heads, overviews, say)
-    close_ups = collar_close_ups(renders, 1) + mistaken_close_ups(heads.locator, overviews)
+    close_ups = collar_close_ups(renders) + mistaken_close_ups(heads.locator, overviews)
     fit_gauge(heads, close_ups, say)
     heads.save(out)
     heads.threshold.fill_(threshold(CollarDetector(out)))
@@ -50,11 +50,9 @@ def overview_lessons(examples: list[Example]) -> list[Lesson]:
     return [collar_lessons.overview_lesson(_seeded(x, 0), reader, x) for x in examples]
 
 
-def collar_close_ups(examples: list[Example], turn: int) -> list[Lesson]:
+def collar_close_ups(examples: list[Example]) -> list[Lesson]:
     reader = PatchReader(CLOSE_UP_PX)
-    return [
-        collar_lessons.close_up_lesson(_seeded(x, turn), reader, x) for x in examples if x.collars
-    ]
+    return [collar_lessons.close_up_lesson(_seeded(x, 1), reader, x) for x in examples if x.collars]
 
 
 def _seeded(example: Example, stream: int) -> np.random.Generator:
@@ -67,7 +65,7 @@ def mistaken_close_ups(locator: Locator, overviews: list[Lesson]) -> list[Lesson
     rendered = [each for each in overviews if each.example.setting != "photo"]
     return [
         collar_lessons.mistake_lesson(rng, reader, example, wrong)
-        for lessons, count in ((real, 400), (rendered, 700))
+        for lessons, count in ((real, 300), (rendered, 800))
         for _, example, wrong in collar_lessons.mistakes(locator, lessons)[:count]
     ]
 
@@ -109,6 +107,9 @@ def fine_tune(
         raise UsageError(
             f"Fine-tuning takes 1 to {MOST_CORRECTIONS:,} corrected photos, not {len(examples):,}."
         )
+    for file, clicked in examples:
+        if not all(map(_has_three_points, clicked)):
+            raise UsageError(f"The correction of {file} needs three different points. Redo it.")
     detector = CollarDetector(base, torch.get_num_threads())
     heads, rng = detector.heads, np.random.default_rng(seed)
     say(f"Reading {len(examples):,} corrected photos")
@@ -130,22 +131,22 @@ def fine_tune(
         if logit > -4
     ]
     torch.manual_seed(seed)
-    fit(heads.locator, locator_loss, overviews, 8, 4e-4, say, keep_norms=True)
+    rate = 4e-4 * min(1, len(taught) / _FULL_RATE_CORRECTIONS)  # a few photos prove little
+    fit(heads.locator, locator_loss, overviews, 8, rate, say, keep_norms=True)
     if close_ups:
-        fit(heads.gauge, gauge_loss, close_ups, 8, 2e-4, say, keep_norms=True)
+        fit(heads.gauge, gauge_loss, close_ups, 8, rate / 2, say, keep_norms=True)
     heads.save(out)
+
+
+def _has_three_points(collar: Collar) -> bool:
+    ends = collar.leaf, collar.stem
+    return all(end is not None and math.dist(collar.junction, end) >= 1 for end in ends)
 
 
 def _correction(
     detector: CollarDetector, file: Path, clicked: list[Collar]
 ) -> tuple[Example, float | None]:
     """The example, and how much further its main leaf opens than the detector says, in radians."""
-    for collar in clicked:
-        if (
-            collar.stem is None
-            or min(math.dist(collar.junction, x) for x in (collar.leaf, collar.stem)) < 1
-        ):
-            raise UsageError(f"The correction of {file} needs three different points. Redo it.")
     example = Example(file, clicked, complete=not clicked)
     try:
         pixels = example.pixels()
