@@ -34,8 +34,9 @@ class Album:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.photos = folder, photos_under(folder)
+        if is_sweep := (folder / RECORD).exists():  # its exported GeoTIFF is no photo
+            self.photos = [photo for photo in self.photos if photo.parent != folder / "export"]
         if not self.photos:
-            is_sweep = (folder / RECORD).exists()
             hint = (
                 " To pick from this sweep, add --purpose calibration, training or audit.\n"
                 "To correct its maize photos, add --actor maize."

@@ -85,8 +85,8 @@ def _chosen(
     choices = design.choose(db, count, rng)
     if not choices:
         raise UsageError(
-            f"{store.url} has no measured photo left to pick.\n"
-            "If the screen rejected them, sweep into a new folder with --keep-all."
+            f"{store.url} has no measured photo that is not picked already.\n"
+            "Sweep more photos or, if the screen rejected them, use --keep-all in a new folder."
         )
     credit = db.sql(
         """SELECT photo_id, uri, species, observation_id, observer, licence, attribution

@@ -15,7 +15,9 @@ from anglecam_scale.monitoring.time_table import (
 )
 from anglecam_scale.sources import cell_numbers
 from anglecam_scale.sources.source import Request
+from anglecam_scale.storage import output
 from anglecam_scale.storage.filesystems import local_path
+from anglecam_scale.storage.store import Store
 
 CAMERA_NAMES = ("camera", "camera_id", "camera_name")
 _IS_INFRARED = {
@@ -27,6 +29,7 @@ _PERIODS = ("day", "night")
 
 def of_sweep(folder: str, request: Request) -> Path:
     """A sweep's rows as one table. Its `observed_on` has no time of day."""
+    output.actors_record(Store(folder), output.LIAD)  # refuses a sweep of maize alone
     with connect(folder) as db:
         rows = db.sql("SELECT * EXCLUDE (liad, observed_on) FROM photos ORDER BY photo_id")
         pq.write_table(rows.to_arrow_table(), file := request.scratch / "sweep.parquet")

@@ -71,7 +71,12 @@ class ResultFolder:
     def claim(self, names: list[str]) -> None:
         """Before they are written, so that an interrupted run leaves no file unaccounted for."""
         record = self.record() or {"files": []}
-        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UsageError(
+                f"Cannot make the folder {self.path}: {error.strerror}. Choose another --out."
+            ) from None
         self.write_record(record | {"files": sorted({*record["files"], *names})})
 
     def write_record(self, changes: dict[str, Any]) -> None:

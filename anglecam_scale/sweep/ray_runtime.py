@@ -47,7 +47,9 @@ def running(cpus: int | None, gpus: int | None) -> Iterator[bool]:
     except Exception as error:  # Ray raises bare Exceptions too
         ray.shutdown()
         which = "start Ray" if embedded else "reach the Ray cluster that RAY_ADDRESS names"
-        raise UnavailableError(f"Could not {which}: {error}") from error
+        cause = str(error).strip().partition("\n")[0]
+        way_out = "Rerun when the machine is less busy" if embedded else "Start it, or unset that"
+        raise UnavailableError(f"Could not {which}: {cause}\n{way_out}.") from error
     try:
         yield embedded
     finally:
