@@ -82,7 +82,7 @@ class Pyramid:
         small = self._levels[halvings]
         black = cv2.inRange(small, np.full(3, 0), np.full(3, _BLACK))
         white = cv2.inRange(small, np.full(3, _WHITE), np.full(3, 255))
-        x, y, width, height = cv2.boundingRect(~(black | white))
+        x, y, width, height = cv2.boundingRect(cv2.bitwise_not(cv2.bitwise_or(black, white)))
         if width * height == 0:
             height, width = small.shape[:2]
         half_side = min(1.1 * max(width, height), max(small.shape[:2])) / 2

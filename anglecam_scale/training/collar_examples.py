@@ -76,7 +76,8 @@ def write_rehearsal(count: int = 60) -> None:
 
 
 def _example(photo: Path, facts: dict[str, Any]) -> Example:
-    return Example(photo, **facts | {"collars": [Collar(**each) for each in facts["collars"]]})
+    collars = [Collar(**each) for each in facts.pop("collars")]
+    return Example(photo, collars, **facts)
 
 
 def _render(
@@ -118,7 +119,7 @@ def other_plants(split: str) -> list[Example]:
 
 
 def species_of() -> dict[str, str]:
-    species = {}
+    species: dict[str, str] = {}
     for folder in ("inat-photos", "tree-photos"):
         with (data_dir() / folder / "photos.csv").open(newline="", encoding="utf-8") as file:
             species |= {f"{folder}/{x['filename']}": x["species"] for x in csv.DictReader(file)}

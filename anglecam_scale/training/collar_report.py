@@ -61,11 +61,16 @@ def _listing(found: list[list[Collar]], examples: list[Example]) -> None:
     pairs = [(ours, x.collars) for ours, x in zip(found, examples, strict=True) if ours]
     listed = [any(same(x, y) for y in ours) for ours, true in pairs for x in true]
     right = [any(same(x, y) for y in true) for ours, true in pairs for x in ours]
-    wrong_main = sum(not same(ours[0], true[0]) for ours, true in pairs)
+    matched = [(ours, true) for ours, true in pairs if same(ours[0], true[0])]
+    accuracy(
+        "  where the main collar is the right one",
+        [_angle(ours) for ours, _ in matched],
+        [_angle(true) for _, true in matched],
+    )
     close = np.array([abs(_angle(ours) - _angle(true)) < 3 for ours, true in pairs])
     confidence = np.array([ours[0].confidence for ours, _ in pairs])
     print(
-        f"    another collar taken for the main one: {wrong_main}; collars listed:"
+        f"    another collar taken for the main one: {len(pairs) - len(matched)}; collars listed:"
         f" {np.mean(listed):.0%}; of those listed, true: {np.mean(right):.0%};"
         f" AUC of confidence for an error under 3°: {auc(confidence, close):.2f}"
     )
