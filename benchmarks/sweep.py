@@ -110,6 +110,7 @@ def main() -> None:
     parser.add_argument("--enlarge", type=int, metavar="PX", help="to this longer side")
     parser.add_argument("--model", help="for the sweep; the baseline always runs CHECKPOINT")
     parser.add_argument("--bare", action="store_true", help="also time the engines without Ray")
+    parser.add_argument("--alone", action="store_true", help="leave out the baseline")
     parser.add_argument("options", nargs="*", help="passed to the sweep")
     given = parser.parse_intermixed_args()
     folder = given.photos or data_dir() / "inat-photos"
@@ -127,7 +128,8 @@ def main() -> None:
         doubtful = doubtful_kept(out, folder)
         bare = bare_rate(folder, model, "--keep-all" in options) if given.bare else None
         baseline = [sys.executable, "-W", "ignore", given.baseline, given.checkpoint, str(folder)]
-        theirs = float(subprocess.check_output(baseline, text=True).split()[-1])
+        printed = "nan" if given.alone else subprocess.check_output(baseline, text=True)
+        theirs = float(printed.split()[-1])
 
     print(f"baseline  {theirs:6.1f} photos a second")
     print(f"sweep     {ours.photos_per_second:6.1f} photos a second ({engines})")
