@@ -24,8 +24,6 @@ from anglecam_scale.training.collar_lessons import Lesson
 
 RENDERS = 4500
 LOCATOR_EPOCHS, GAUGE_EPOCHS = 10, 8
-# The share of the validation photos of other plants that the threshold rejects.
-REJECTED = 0.99
 MOST_CORRECTIONS = 2000  # each takes about 2 MB of memory
 _LESSONS_A_CORRECTION = 2
 _FULL_RATE_CORRECTIONS = 40
@@ -85,11 +83,12 @@ def fit_gauge(heads: Heads, close_ups: list[Lesson], say: Say) -> None:
 
 
 def threshold(detector: CollarDetector) -> float:
+    """Rejects every validation photo: their species were trained on, and new ones score higher."""
     logits = [
         max((x.logit for x in detector.candidates(each.pixels(), -math.inf)), default=-9)
         for each in collar_examples.other_plants("validation")
     ]
-    return float(np.quantile(logits, REJECTED))
+    return max(logits)
 
 
 def fine_tune(
