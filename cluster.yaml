@@ -79,6 +79,7 @@ head_start_ray_commands:
   - ~/venv/bin/ray stop
   - >-
     cd ~/anglecam-scale && ulimit -n 65536 &&
+    ARROW_DEFAULT_MEMORY_POOL=system
     PATH=~/venv/bin:$PATH RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9
     ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
     --autoscaling-config=~/ray_bootstrap_config.yaml
@@ -86,4 +87,5 @@ worker_start_ray_commands:
   - ~/venv/bin/ray stop
   - >-
     cd ~/anglecam-scale && ulimit -n 65536 &&
+    ARROW_DEFAULT_MEMORY_POOL=system
     PATH=~/venv/bin:$PATH ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats

@@ -11,13 +11,15 @@ from unittest import mock
 from anglecam_scale.errors import UnavailableError
 
 _OBJECT_STORE_BYTES_A_CPU = 256 * 2**20
-_LOOPBACK = {
+_ENVIRONMENT = {
     # Otherwise Ray finds its address by way of public DNS servers, and listens on it.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, Ray would upload the working directory
     "RAY_enable_metrics_collection": "0",
     "RAY_prestart_worker_first_driver": "0",
+    # Arrow's own allocator keeps about 10 MB for every thread that it has served.
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
 }
 
 
@@ -84,7 +86,7 @@ def _start_embedded(cpus: int | None, gpus: int | None) -> None:
         mock.patch.object(node.Node, "start_monitor"),
         mock.patch.object(node.Node, "start_log_monitor"),
         mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-        mock.patch.dict(os.environ, _LOOPBACK),
+        mock.patch.dict(os.environ, _ENVIRONMENT),
     ):
         ray.init(
             address="local",
