@@ -22,7 +22,7 @@ _LEAST_LOGIT = -4.0  # of a candidate that is worth a close-up
 _WEAKER_BY = 2.5  # than the strongest candidate, at most
 _LISTED_LOGIT = -0.5
 _ZOOMS = 0.88, 1.12
-_TURNED_DEG = 27.0  # estimates lean towards the common small turns; the flag is for over 30°
+_TURNED_DEG = 20.0  # estimates lean towards the common small turns; the flag is for over 30°
 
 
 @dataclass(frozen=True)
