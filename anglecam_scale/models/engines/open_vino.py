@@ -4,6 +4,7 @@ import queue
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from anglecam_scale.storage.whole_file import replace_file
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 import openvino  # noqa: E402
 
-_BATCHES = {"gate": 4, "screen": 2}
+_BATCHES = {"gate": 8, "screen": 2}
 
 
 def hardware() -> str:
@@ -56,13 +57,17 @@ def _settings(precision: str, threads: int) -> dict[str, Any]:
     }
 
 
+# Engines that took turns on a core would keep emptying its cache.
+_shared_pool = cache(ThreadPoolExecutor)
+
+
 class OpenVinoEngine:
     def __init__(self, file: Path, precision: str, threads: int) -> None:
         self.name = f"openvino-{precision}"
         self._blob = openvino.Tensor(np.fromfile(file, np.uint8), shared_memory=True)
         compiled = openvino.Core().import_model(self._blob, "CPU", _settings(precision, threads))
         self._shape = tuple(compiled.input().shape)
-        self._pool = ThreadPoolExecutor(threads)
+        self._pool = _shared_pool(threads)
         self._requests: queue.SimpleQueue[openvino.InferRequest] = queue.SimpleQueue()
         for _ in range(threads):
             self._requests.put(compiled.create_infer_request())
