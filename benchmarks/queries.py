@@ -59,7 +59,7 @@ FROM (
         floor(200000 ** (hash(o, 1) % 1000000 / 1e6))::INT AS person
     FROM range($first, $end) t(n)
 )
-ORDER BY status, species, photo_id"""
+ORDER BY species, photo_id"""
 
 
 def generate(folder: Path, photos: int, measured: float) -> None:

@@ -31,11 +31,7 @@ class PatchReader:
         """(pictures, CHANNELS, rows, columns)"""
         size = self._size_px, self._size_px
         small = np.stack([cv2.resize(x, size, interpolation=cv2.INTER_AREA) for x in pictures])
-        tokens = self._backbone.embed(torch.from_numpy(small).to(self._device))
-        kept = []
-        for number, block in enumerate(self._backbone.vit.blocks, 1):
-            tokens = block(tokens)
-            if number in _BLOCKS:
-                kept.append(functional.layer_norm(tokens[:, 1:], (WIDTH,)))
+        tapped = self._backbone.tokens_after(torch.from_numpy(small).to(self._device), _BLOCKS)
+        kept = [functional.layer_norm(tokens[:, 1:], (WIDTH,)) for tokens in tapped]
         grid = self._size_px // PATCH_PX
         return torch.cat(kept, dim=2).unflatten(1, (grid, grid)).permute(0, 3, 1, 2)

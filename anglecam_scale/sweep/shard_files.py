@@ -117,7 +117,7 @@ def _write(
         will_retry=pl.col("reason").is_in(sorted(PASSING)).fill_null(False)
     )
     schema = _SCHEMAS[part]()
-    rows = rows.sort("status", "species", "photo_id")  # which makes the views a fifth quicker
+    rows = rows.sort("species", "photo_id")
     table = rows.select(schema.names).to_arrow().cast(schema)
     taken = set(schema.names)
     for column in (column for column in rows.columns if column.startswith(EXTRA_PREFIX)):
