@@ -122,7 +122,7 @@ def _alive(process):
 
 # Stands in for a decoder's bug: opening a file that holds the word kills the process.
 CRASHING_DECODER = """
-import importlib.abc, importlib.util, os, signal, sys
+import importlib.abc, importlib.util, signal, sys
 
 class Finder(importlib.abc.MetaPathFinder):
     def find_spec(self, name, path, target=None):
@@ -134,7 +134,7 @@ class Finder(importlib.abc.MetaPathFinder):
         def open(file, **options):
             data, caller = file.getvalue(), sys._getframe(3).f_code.co_name
             if b"crash-" + caller.encode() in data:
-                os.kill(os.getpid(), signal.SIGSEGV)
+                signal.raise_signal(signal.SIGSEGV)  # in this thread, as a real fault is
             return real(file, **options)
         Image.open = open
 
