@@ -6,6 +6,8 @@ import pytest
 from command_line import run
 from result_folders import result_folder
 
+from anglecam_scale.errors import UsageError
+from anglecam_scale.models.registry import Registry
 from anglecam_scale.storage import output
 
 
@@ -14,6 +16,13 @@ def outputs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result_folder(tmp_path / "oaks", [{"species": "Quercus robur", "mean_angle_deg": 40}])
     result_folder(tmp_path / "trial", [{"angle_from_stem_deg": 30}], output.MAIZE)
+
+
+@pytest.fixture
+def rays_copy(tmp_path, monkeypatch):
+    (folder := tmp_path / "working_dir_files" / "_ray_pkg_0").mkdir(parents=True)
+    monkeypatch.chdir(folder)
+    return folder
 
 
 @pytest.mark.parametrize(
@@ -44,6 +53,39 @@ def test_a_wrong_call(outputs, capsys, call, way_out):
     assert (status, out) == (2, "")
     assert way_out in error
     assert len(error.splitlines()) <= 2
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "sweep --out results",
+        "report ../../oaks --out report.html",
+        "export ../../oaks --out tables",
+        "cite ../../oaks --out credits",
+        "label ../../oaks --purpose audit --out labels",
+        "evaluate labels --out scores",
+        "laser ../../oaks --out scans",
+        "train labels --out model.pth",
+        "train ../../trial --actor maize --out model.safetensors",
+    ],
+)
+def test_nothing_is_written_into_rays_copy(outputs, rays_copy, planted, capsys, call):
+    status, _, error = run(capsys, *shlex.split(call))
+    assert (status, "which Ray deletes" in error) == (2, True)
+    assert not [file for file in rays_copy.rglob("[!.]*") if file.is_file()]
+
+
+def test_a_registry_in_rays_copy_can_be_read_but_not_changed(rays_copy, monkeypatch):
+    monkeypatch.setenv("ANGLECAM_REGISTRY", "registry")
+    assert Registry().models() == []
+    with pytest.raises(UsageError, match="which Ray deletes"), Registry().changing("canopy"):
+        pass
+
+
+def test_rays_copy_may_be_read_from_and_left(outputs, rays_copy, tmp_path, capsys):
+    (tmp_path / "oaks").rename(rays_copy / "oaks")
+    assert run(capsys, "cite", "oaks")[0] == 2
+    assert run(capsys, "cite", "oaks", "--out", "../../credits")[0] == 0
 
 
 def test_no_arguments_show_the_help(capsys):

@@ -14,6 +14,7 @@ from anglecam_scale.errors import AngleCamError, UsageError
 from anglecam_scale.imaging import decode
 from anglecam_scale.maize.collar_rows import collar_of
 from anglecam_scale.maize.drawing import LONGER_SIDE_PX, draw_collars
+from anglecam_scale.storage.destination import for_writing
 from anglecam_scale.storage.filesystems import local_path
 from anglecam_scale.storage.whole_file import replace_file
 from anglecam_scale.sweep.loader import Row
@@ -62,7 +63,7 @@ def overlay(photos: MaizePhotos, row: Row, longer_side_px: int = LONGER_SIDE_PX)
 
 
 def _own_folder(out: str) -> Path:
-    if (folder := local_path(out)) is None or (folder := folder.expanduser().absolute()).is_file():
+    if (folder := local_path(out)) is None or (folder := for_writing(folder)).is_file():
         raise UsageError(f"{out} is not a folder on a disk. Give another --out.")
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -10,6 +10,7 @@ import duckdb
 
 from anglecam_scale.analysis.spreadsheet import spreadsheet_safe, write_csv
 from anglecam_scale.errors import UsageError
+from anglecam_scale.storage.destination import for_writing
 from anglecam_scale.storage.filesystems import local_path
 from anglecam_scale.storage.store import Store
 
@@ -20,9 +21,9 @@ _HEAD_BYTES = 1 << 16
 def destination(store: Store, out: Location | None, default_name: str) -> Path:
     """By default inside the output, or in the working folder if that is on an object store."""
     if out is None:
-        return Path(store.url if store.is_local else ".", default_name).absolute()
+        return for_writing(Path(store.url if store.is_local else ".", default_name))
     if path := local_path(os.fspath(out)):
-        return path.expanduser().absolute()
+        return for_writing(path)
     raise UsageError("--out must be on this machine. Write there, and upload the result.")
 
 

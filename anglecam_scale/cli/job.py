@@ -9,7 +9,6 @@ import typer
 
 from anglecam_scale.cli import app, sweep_command
 from anglecam_scale.errors import UsageError
-from anglecam_scale.storage.filesystems import local_path
 from anglecam_scale.sweep.settings import load_settings
 
 
@@ -30,18 +29,8 @@ def main(default_source: str | None = None, actor: str | None = None) -> None:
         if not (options["source"] or settings.out):
             now = f"{datetime.now():%Y%m%d-%H%M%S}"
             options["out"] = Path.home() / "anglecam-results" / f"sample-{now}"
-        refuse_rays_copy(settings.out, "--out")
 
     job = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
     job.command(context_settings={"obj": complete})(sweep_command.sweep)
     # Depending on where it stands, Ray passes its `--` on.
     app.run(job, [word for word in sys.argv[1:] if word != "--"], Path(sys.argv[0]).name)
-
-
-def refuse_rays_copy(out: str | None, option: str) -> None:
-    folder = local_path(out) if out else None
-    if folder and "working_dir_files" in folder.expanduser().resolve().parts:
-        raise UsageError(
-            f"{out} would lie in Ray's copy of the working directory, which Ray deletes.\n"
-            f"Give {option} an absolute path or an s3:// URL."
-        )

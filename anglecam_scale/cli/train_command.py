@@ -69,7 +69,9 @@ def train(
     options: dict[str, Any] = dict(locals())
     from anglecam_scale.cli.progress_bar import progress_bar
     from anglecam_scale.retraining import fitting, run
+    from anglecam_scale.storage.destination import for_writing
 
+    for_writing(out)
     with progress_bar() as reporter:
         trained = run.train(say=reporter.say, **options)
     if not isinstance(trained, fitting.Trained):
@@ -98,11 +100,9 @@ def retrain(
 ) -> None:
     """If a label changed, train a challenger, and promote it only if it is clearly better."""
     options: dict[str, Any] = dict(locals())
-    from anglecam_scale.cli.job import refuse_rays_copy
     from anglecam_scale.cli.progress_bar import progress_bar
     from anglecam_scale.retraining import challenge
 
-    refuse_rays_copy(registry, "--registry")
     with progress_bar() as reporter:
         outcome = challenge.retrain(say=reporter.say, **options)
     print(outcome.text)

@@ -26,6 +26,7 @@ from anglecam_scale.models.liad import mean_angle
 from anglecam_scale.models.predictor import Predictor, pixels_of
 from anglecam_scale.models.verdicts import modality_of
 from anglecam_scale.sources.local_files import printable
+from anglecam_scale.storage.destination import for_writing
 from anglecam_scale.storage.whole_file import replace_file
 from anglecam_scale.training.scores import Score
 
@@ -79,7 +80,7 @@ def evaluate(
     For maize, `labels` is a table of manual angles, and `photos` a sweep or a folder of photos.
     """
     name = None if model is None else os.fspath(model)
-    folder = None if out is None else _checked(Path(out).expanduser())
+    folder = None if out is None else _checked(for_writing(out))
     if not is_maize(actor):
         refuse_options(actor, photos=photos, angle=angle)
         return _evaluate_liads(labels, name or networks.PUBLISHED, split, tree, folder, exact)

@@ -19,6 +19,7 @@ from anglecam_scale.labels.label_set import photos_under
 from anglecam_scale.labels.picks import FILE, Pick, Picks, Purpose, read_picks, write_picks
 from anglecam_scale.sources.tables import file_pattern
 from anglecam_scale.storage import output
+from anglecam_scale.storage.destination import for_writing
 from anglecam_scale.storage.store import Store
 from anglecam_scale.storage.whole_file import replace_file
 from anglecam_scale.sweep.loader import Loader, Row
@@ -39,7 +40,7 @@ def pick(
         raise UsageError(f"The purpose cannot be {purpose!r}: give {', '.join(DESIGNS)}.")
     if (count is not None and count < 1) or (seed or 0) < 0:
         raise UsageError("Give a count of 1 or more, and a seed of 0 or more.")
-    store, folder = Store(os.fspath(sweep)), Path(out).expanduser().resolve()
+    store, folder = Store(os.fspath(sweep)), for_writing(out).resolve()
     record = output.actors_record(store, output.LIAD)
     loader = loader_for(record, photo_base_url, allow_private_hosts)
     with connect(store.url) as db, explained_errors():

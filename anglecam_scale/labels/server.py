@@ -16,6 +16,7 @@ from anglecam_scale.errors import UnavailableError, UsageError
 from anglecam_scale.labels.album import Album
 from anglecam_scale.maize.actor_options import is_maize, refuse_options
 from anglecam_scale.reasons import PhotoError
+from anglecam_scale.storage.destination import for_writing
 
 if TYPE_CHECKING:
     from anglecam_scale.labels.collar_album import CollarAlbum
@@ -79,7 +80,7 @@ def _album(
 ) -> AbstractContextManager["Album | CollarAlbum"]:
     if not is_maize(actor):
         refuse_options(actor, count=count, **fetching)
-        return nullcontext(Album(Path(folder).expanduser().absolute()))
+        return nullcontext(Album(for_writing(folder)))
     from anglecam_scale.labels.collar_album import collar_album
     from anglecam_scale.sweep.swept_photos import MaizePhotos
 

@@ -13,6 +13,7 @@ from anglecam_scale import __version__
 from anglecam_scale.analysis.spreadsheet import write_csv
 from anglecam_scale.errors import UsageError
 from anglecam_scale.sources import database
+from anglecam_scale.storage.destination import for_writing
 from anglecam_scale.storage.filesystems import local_path
 from anglecam_scale.storage.whole_file import replace_file
 
@@ -61,7 +62,7 @@ class ResultFolder:
 
     def check(self, names: list[str], source: Path) -> None:
         """Refuses to replace the input, or anything that an earlier run did not write."""
-        if self.path.exists() and not self.path.is_dir():
+        if for_writing(self.path).exists() and not self.path.is_dir():
             raise UsageError(f"{self.path} is a file. --out takes a folder.")
         own = self.own_files()
         for file in (self.path / name for name in names):

@@ -17,6 +17,7 @@ import fsspec
 from anglecam_scale.errors import AngleCamError, UnavailableError, UsageError
 from anglecam_scale.fetching.session import without_secrets
 from anglecam_scale.storage import filesystems
+from anglecam_scale.storage.destination import for_writing
 
 TEMPORARY = ".tmp"
 LOCK = ".lock"
@@ -161,7 +162,7 @@ class Store:
             )
 
     def _replace_on_disk(self, name: str, content: BinaryIO) -> None:
-        target = Path(self.path(name))
+        target = for_writing(self.url) / name
         temporary = Path(self.path(TEMPORARY), uuid.uuid4().hex)
         _make_folder(temporary.parent)
         try:
