@@ -1,7 +1,9 @@
+import struct
 import tracemalloc
 from datetime import datetime
 
 import known_plants as known
+import laspy
 import numpy as np
 import polars as pl
 import pytest
@@ -12,6 +14,7 @@ from anglecam_scale.cli.app import app
 from anglecam_scale.errors import UsageError
 from anglecam_scale.models.liad import mean_angle
 from anglecam_scale.monitoring import plots
+from anglecam_scale.monitoring.clouds import read_cloud
 from anglecam_scale.monitoring.laser import laser
 from anglecam_scale.monitoring.surface_angles import surfaces
 from anglecam_scale.monitoring.timeseries import timeseries
@@ -26,6 +29,12 @@ FEET = 'PROJCS["x",GEOGCS["y",UNIT["degree",0.01745]],UNIT["foot",0.3048]]'
 def no_plots(monkeypatch):
     for plot in ("series", "scans"):
         monkeypatch.setattr(plots, plot, lambda *_: b"")
+
+
+def overwrite(file, place, count):
+    with file.open("r+b") as stream:
+        stream.seek(place)
+        stream.write(struct.pack("<I", count))
 
 
 def photos_of(tmp_path, rows, **options):
@@ -112,6 +121,41 @@ def test_damaged_and_noisy_scans_are_named_and_stop_nothing(tmp_path, monkeypatc
     assert result.scans["problem"].is_null().to_list() == [False] * 4 + [True]
     assert "left out: 4" in result.warnings[0]
     assert "larger --radius" in result.warnings[1]
+
+
+@pytest.mark.parametrize("name", ["scan.las", "scan.laz"])
+@pytest.mark.parametrize(
+    ("place", "counted"), [(100, "records"), (243, "extended records"), (247, "points")]
+)
+def test_a_corrupt_count_is_refused_before_anything_is_read(tmp_path, name, place, counted):
+    file = known.write_cloud(tmp_path / name, POINTS)
+    overwrite(file, place, 4_000_000_000)
+    with pytest.raises(UsageError, match=f"counts 4,000,000,000 {counted}.*Export it again"):
+        laser(file, tmp_path / "out")
+
+
+def test_a_laz_files_chunks_cannot_ask_for_all_the_memory(tmp_path):
+    file = known.write_cloud(tmp_path / "scan.laz", POINTS)
+    content = file.read_bytes()
+    (points_at,) = struct.unpack_from("<I", content, 96)
+    (table_at,) = struct.unpack_from("<q", content, points_at)
+    overwrite(file, content.index(b"laszip encoded") + 64, 4_000_000_000)  # points in a chunk
+    assert len(read_cloud(file, None, None).points) == len(POINTS)
+    overwrite(file, table_at + 4, 4_000_000_000)
+    with pytest.raises(UsageError, match="counts 4,000,000,000 chunks"):
+        read_cloud(file, None, None)
+
+
+@pytest.mark.parametrize("name", ["scan.las", "scan.laz"])
+@pytest.mark.parametrize(("version", "count"), [("1.2", 50_001), ("1.4", 1), ("1.4", 100_000)])
+def test_true_counts_pass(tmp_path, name, version, count):
+    cloud = laspy.create(point_format=1, file_version=version)
+    cloud.x = cloud.y = cloud.z = np.arange(count) / 100
+    cloud.vlrs.append(laspy.VLR("empty", 1))
+    if version == "1.4":
+        cloud.evlrs = laspy.vlrs.vlrlist.VLRList([laspy.VLR("empty", 2)])
+    cloud.write(tmp_path / name)
+    assert len(read_cloud(tmp_path / name, None, None).points) == count
 
 
 def test_times_come_from_names_gps_or_a_table(tmp_path):

@@ -14,6 +14,7 @@ from laspy.vlrs.known import GeoKeyDirectoryVlr, WktCoordinateSystemVlr
 from numpy.typing import NDArray
 
 from anglecam_scale.errors import UsageError
+from anglecam_scale.monitoring import cloud_file
 
 METRES_PER = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048}
 MAX_POINTS = 50_000_000  # inside the box
@@ -41,7 +42,7 @@ class Cloud:
 def read_cloud(file: Path, box: tuple[float, ...] | None, units: str | None) -> Cloud:
     """`box` is the lowest x, y and z and then the highest, in the file's own coordinates."""
     try:
-        with laspy.open(file) as reader:
+        with cloud_file.opened(file) as reader:
             return _read(reader, box, units)
     except _DAMAGE as error:
         raise ScanError(f"It is no whole LAS or LAZ file ({error}). Export it again.") from None
@@ -55,9 +56,8 @@ def _read(reader: laspy.LasReader, box: tuple[float, ...] | None, units: str | N
     too_many = ScanError(f"It has over {MAX_POINTS:,} points. Cut out the plant with --box.")
     if not box and header.point_count > MAX_POINTS:
         raise too_many
-    parts, seconds, read = [np.empty((0, 3), np.int32)], [], 0
+    parts, seconds = [np.empty((0, 3), np.int32)], []
     for chunk in reader.chunk_iterator(_CHUNK_POINTS):
-        read += len(chunk)
         stored = np.c_[chunk.X, chunk.Y, chunk.Z]
         if box:
             places = stored * header.scales + header.offsets
@@ -67,13 +67,11 @@ def _read(reader: laspy.LasReader, box: tuple[float, ...] | None, units: str | N
             raise too_many
         if has_time:
             seconds.append(np.median(chunk.gps_time))
-    if read < header.point_count:
-        raise ValueError(f"it ends after {read:,} of {header.point_count:,} points")
     if not len(stored := np.concatenate(parts)):
+        if not header.point_count:
+            raise ScanError("It is empty.")
         extent = ",".join(f"{number:.10g}" for number in (*header.mins, *header.maxs))
-        raise ScanError(
-            f"None of its points is in the box. They span {extent}." if read else "It is empty."
-        )
+        raise ScanError(f"None of its points is in the box. They span {extent}.")
     # The stored integers lose nothing to a map's offsets of millions of metres.
     points = (stored - stored.min(axis=0).astype(np.float64)) * step
     return Cloud(points, float(step.max()), _utc(float(np.median(seconds))) if seconds else None)
