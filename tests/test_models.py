@@ -1,10 +1,12 @@
 import hashlib
 import os
 import pickle
+import socket
 import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -117,6 +119,14 @@ def test_the_published_model_is_verified_and_downloaded_once(zenodo, checkpoint)
     zenodo.requests.clear()
     assert networks.angle_model("anglecam-v2") == model
     assert not zenodo.requests
+
+
+def test_offline_the_ways_out_come_after_one_retry(zenodo, monkeypatch):
+    resolver = Mock(side_effect=socket.gaierror(socket.EAI_AGAIN, "no name server"))
+    monkeypatch.setattr(socket, "getaddrinfo", resolver)
+    with pytest.raises(UnavailableError, match=r"Rerun online.*--model PATH.*--model bundled"):
+        downloads.published_file(lambda _: None)
+    assert resolver.call_count == 2
 
 
 def previews(files):

@@ -19,10 +19,14 @@ LONGEST_RETRY_AFTER_S = 300
 PASSING_STATUSES = frozenset({408, 429, *range(500, 600)}) - {501, 505}
 
 
-def session() -> requests.Session:
-    """Retries outages, then returns the last reply. A POST that was sent is never repeated."""
+def session(reconnections: int | None = None) -> requests.Session:
+    """Retries outages, then returns the last reply. A POST that was sent is never repeated.
+
+    At most `reconnections` of the retries go to a host that cannot be found or reached.
+    """
     retry = _Retry(
         total=RETRIES,
+        connect=reconnections,
         other=0,
         backoff_factor=BACKOFF_S,
         status_forcelist=PASSING_STATUSES,

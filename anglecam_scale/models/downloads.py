@@ -48,8 +48,9 @@ def published_file(say: Callable[[str], None]) -> Path:
                 _download_published(file, say)
     except (AngleCamError, OSError, ValueError, LookupError, TypeError) as error:
         cause = "no answer" if isinstance(error, OSError) else str(error).partition("\n")[0]
+        when = "online" if isinstance(error, OSError) else "later"
         raise UnavailableError(
-            f"Could not get the model anglecam-v2 from Zenodo: {cause}\nRerun later, or download "
+            f"Could not get the model anglecam-v2 from Zenodo: {cause}\nRerun {when}, or download "
             f"{PUBLISHED_NAME} from https://doi.org/10.5281/zenodo.{ZENODO_RECORD} and pass "
             "--model PATH, or use --model bundled."
         ) from error
@@ -62,7 +63,8 @@ def _download_published(file: Path, say: Callable[[str], None]) -> None:
 
     say("Asking Zenodo for the published model")
     zenodo = os.environ.get("ANGLECAM_ZENODO_URL", "https://zenodo.org").rstrip("/")
-    with session() as http:
+    # With no connection at the very first request, this machine is most likely offline.
+    with session(reconnections=1) as http:
         reply = http.get(f"{zenodo}/api/records/{ZENODO_RECORD}")
     if not reply.ok:
         raise ValueError(f"it answered {reply.status_code}")
