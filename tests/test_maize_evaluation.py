@@ -39,6 +39,22 @@ def test_a_models_error_costs_one_photo(trial, monkeypatch, error, may_pass):
     assert (found.measured, reason in PASSING) == (1, may_pass)
 
 
+@pytest.mark.parametrize(
+    ("text", "is_maize"),
+    [
+        (f"filename,angle_from_stem_deg\n{NAMES[0]},30", True),
+        ("filename;angle\nelsewhere.jpg;30", True),
+        (" ,Label,Angle\n1,a.jpg,30", True),
+        (f"filename,species\n{NAMES[0]},Zea mays", False),
+    ],
+)
+def test_a_maize_table_without_the_actor_is_told_so(trial, text, is_maize):
+    with pytest.raises(UsageError) as refused:
+        evaluate(table(trial.photos, text), "bundled")
+    assert ("add --actor maize" in str(refused.value)) == is_maize
+    assert len(str(refused.value).splitlines()) <= 2
+
+
 def test_only_an_earlier_evaluation_is_replaced(trial, tmp_path, monkeypatch):
     monkeypatch.setattr(CollarModel, "finder", lambda _: lambda _: [])
     monkeypatch.setattr(plots, "collar_angles", lambda _, file: file.touch())

@@ -15,7 +15,7 @@ from anglecam_scale.errors import UsageError
 from anglecam_scale.evaluation import phylogeny
 from anglecam_scale.evaluation.collar_evaluation import CollarEvaluation, evaluate_collars
 from anglecam_scale.evaluation.comparison import Comparison, distance_deg
-from anglecam_scale.evaluation.manual_angles import Zero
+from anglecam_scale.evaluation.manual_angles import Zero, has_angles
 from anglecam_scale.imaging.resize import Pixels, for_screening
 from anglecam_scale.labels.label_set import LabelledPhoto, read_labels
 from anglecam_scale.labels.picks import picks_of
@@ -115,6 +115,17 @@ def _begin(out: Path, record: str) -> None:
     replace_file(out / _RECORD, f"{record}\n".encode())
 
 
+def _labelled_photos(labels: str | Path) -> list[LabelledPhoto]:
+    try:
+        return read_labels(labels)
+    except UsageError as error:
+        if has_angles(Path(labels).expanduser()):
+            cause, _, way_out = str(error).partition("\n")
+            hint = f"{way_out} For a table of maize leaf angles, add --actor maize."
+            raise UsageError(f"{cause}\n{hint.strip()}") from None
+        raise
+
+
 def _evaluate_liads(
     labels: str | Path,
     model: str,
@@ -123,7 +134,7 @@ def _evaluate_liads(
     out: Path | None,
     exact: bool,
 ) -> Evaluation:
-    everything = read_labels(labels)
+    everything = _labelled_photos(labels)
     counts = Counter(map(_split_of, everything))
     split = _chosen_split(counts, split, for_tree=tree is not None)
     photos = [photo for photo in everything if split in (_ALL, _split_of(photo))]

@@ -10,7 +10,7 @@ from anglecam_scale.errors import UsageError
 from anglecam_scale.maize.user_table import lacking, user_table
 from anglecam_scale.sources import cell_numbers
 from anglecam_scale.sources.folder import SUFFIXES
-from anglecam_scale.sources.tables import Table
+from anglecam_scale.sources.tables import Table, read_header
 
 Zero = Literal["stem", "horizontal"]  # what an angle is measured from
 
@@ -18,11 +18,16 @@ RANGES: dict[Zero, tuple[int, int]] = {"stem": (0, 180), "horizontal": (-90, 90)
 _PHOTO = ("filename", "photo_id", "file", "photo", "image", "label")
 _NAMED = {zero: (f"angle_from_{zero}_deg", f"angle_from_{zero}", f"from_{zero}") for zero in RANGES}
 _PLAIN = ("angle", "angle_deg", "leaf_angle", "leaf_angle_deg")
-_KNOWN = [*_PHOTO, *_PLAIN, *(name for names in _NAMED.values() for name in names)]
+_ANGLE = [*_PLAIN, *(name for names in _NAMED.values() for name in names)]
+_KNOWN = [*_PHOTO, *_ANGLE]
 _SUMMARY_ROWS = "('Mean', 'SD', 'Min', 'Max')"  # from ImageJ's Summarize
 _SUFFIX = re.compile(rf"(?i).*({'|'.join(map(re.escape, SUFFIXES))})")
 
 Angles = dict[Zero, dict[str, list[float]]]  # each photo's, by its name as written
+
+
+def has_angles(file: Path) -> bool:
+    return file.is_file() and read_header(file, str(file), _KNOWN).has(*_ANGLE)
 
 
 def read_manual_angles(file: Path, asked: Zero | None, notes: list[str]) -> Angles:
