@@ -12,6 +12,7 @@ from anglecam_scale.cli.app import app
 from anglecam_scale.errors import UsageError
 from anglecam_scale.labels.server import serving
 from anglecam_scale.maize import detector, methods
+from anglecam_scale.retraining.mask_training import MaskTraining
 from anglecam_scale.retraining.run import train
 
 
@@ -49,8 +50,15 @@ def test_sweep_score_correct_and_tune(tmp_path):
         for index, answer in ((0, "no_collar"), (8, clicks)):
             body = json.dumps({"before": None, "after": answer})
             assert urllib3.request("PUT", f"{url}label/{index}", body=body).status == 200
-    assert "1 photos with a collar and 1 without" in command("train", out, *maize, "--out", tuned)
+    assert "1 photo with a collar and 1 without" in command("train", out, *maize, "--out", tuned)
     assert methods.collar_model(str(tuned)).sha256 != methods.collar_model(None).sha256
+
+
+def test_one_epoch_and_one_photo_are_singular(monkeypatch):
+    trained = MaskTraining(2, 1, 3, 1, 0.1, 0.5, 0.2, 0)
+    monkeypatch.setattr("anglecam_scale.retraining.run.train", lambda **_: trained)
+    text = command("train", "coco.json", "--actor", "maize", "--out", "paper.safetensors")
+    assert "on 2 photos for 1 epoch.\nIoU on 1 held-out photo: 0.10 before" in text
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from anglecam_scale.cli.models_command import Location
+from anglecam_scale.counts import count
 
 if TYPE_CHECKING:
     from anglecam_scale.retraining.collar_training import TunedDetector
@@ -123,32 +124,36 @@ def _maize_text(trained: "TunedDetector | MaskTraining") -> str:
         before, after = trained.before, trained.after
         errors = ["none" if x.mae_deg is None else f"{x.mae_deg:.1f}°" for x in (before, after)]
         return (
-            f"Tuned {trained.base} on {trained.with_collar:,} photos with a collar and "
+            f"Tuned {trained.base} on {count(trained.with_collar, 'photo')} with a collar and "
             f"{trained.without_collar:,} without.\n"
             f"Mean absolute error on the same photos: {errors[0]} before, {errors[1]} now.\n"
             f"Collars missed or imagined: {before.disputed:,} before, {after.disputed:,} now.\n"
             "On other photos both will be higher: `evaluate` measures that."
         )
-    text = f"Trained Mask R-CNN on {trained.training_photos:,} photos for {trained.epochs} epochs."
+    photos, epochs = count(trained.training_photos, "photo"), count(trained.epochs, "epoch")
+    text = f"Trained Mask R-CNN on {photos} for {epochs}."
     if not trained.held_out_photos:
         return text
     return (
-        f"{text}\nIoU on {trained.held_out_photos:,} held-out photos: {trained.iou_before:.2f} "
-        f"before, {trained.iou_after:.2f} now, {trained.iou_constant:.2f} for a constant mask."
+        f"{text}\nIoU on {count(trained.held_out_photos, 'held-out photo')}: "
+        f"{trained.iou_before:.2f} before, {trained.iou_after:.2f} now, "
+        f"{trained.iou_constant:.2f} for a constant mask."
     )
 
 
 def _trained_text(trained: "Trained") -> str:
     recipe, before, after = trained.recipe, trained.base_error, trained.error
-    lines = [f"Trained {trained.base} on {trained.training_photos:,} photos ({recipe.name})."]
+    lines = [
+        f"Trained {trained.base} on {count(trained.training_photos, 'photo')} ({recipe.name})."
+    ]
     if trained.resumed_after is not None:
         lines.append(f"Resumed after epoch {trained.resumed_after}.")
     if recipe.name == "screen":
         lines.append(f"Your verdicts that it contradicts: {before:.0%} before, {after:.0%} now.")
     elif trained.validation_photos:
         lines.append(
-            f"RMSE on {trained.validation_photos:,} validation photos: {before:.1f}° before, "
-            f"{after:.1f}° at epoch {trained.epoch} of {recipe.epochs}."
+            f"RMSE on {count(trained.validation_photos, 'validation photo')}: "
+            f"{before:.1f}° before, {after:.1f}° at epoch {trained.epoch} of {recipe.epochs}."
         )
     else:
         lines.append(f"RMSE on the same photos: {before:.1f}° before, {after:.1f}° now.")

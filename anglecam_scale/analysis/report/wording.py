@@ -1,6 +1,7 @@
 """Numbers and reasons as the page writes them."""
 
 from anglecam_scale.analysis.report.galleries import KEPT, KEPT_ANYWAY
+from anglecam_scale.counts import count
 from anglecam_scale.reasons import NO_COLLAR, Rejection
 
 _REASONS = {
@@ -18,10 +19,6 @@ _UNKNOWN = "–"
 
 def reason(name: str | None) -> str:
     return _REASONS.get(name or "") or (name or "no reason").replace("_", " ").capitalize()
-
-
-def count(number: int, noun: str = "", plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}" if noun else f"{number:,}"
 
 
 def decimal(number: float | None, form: str = ".1f") -> str:
