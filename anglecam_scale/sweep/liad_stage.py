@@ -1,57 +1,35 @@
 """The second stage, on a GPU where there is one: screen every photo, measure the survivors."""
 
-from typing import Any
-
 import numpy as np
-import pyarrow as pa
 import ray
 
-from anglecam_scale.errors import AngleCamError, UnavailableError
+from anglecam_scale.errors import AngleCamError
 from anglecam_scale.fetching.policy import host_of
 from anglecam_scale.imaging.resize import Pixels
 from anglecam_scale.models import liad
 from anglecam_scale.models.bundled_interval import mean_angle_interval
 from anglecam_scale.models.engines.choice import best_runtime, load_engine
 from anglecam_scale.models.verdicts import verdict
-from anglecam_scale.sweep import weight_transfer
-from anglecam_scale.sweep.access import Access
-from anglecam_scale.sweep.loader import Loader, Row
+from anglecam_scale.sweep.loader import Row
 from anglecam_scale.sweep.method import Method
-from anglecam_scale.sweep.records import RESULT, packed, unpacked
+from anglecam_scale.sweep.model_stage import ModelStage
+from anglecam_scale.sweep.records import RESULT
 
 
-class MeasureLeafAngles:
-    def __init__(
-        self,
-        dispatcher: Any,
-        access: Access,
-        method: Method,
-        weights: weight_transfer.Parcels,
-        threads: int,
-    ) -> None:
-        self._dispatcher, self._method = dispatcher, method
-        self._loader = Loader(access, threads)
-        self._failure: AngleCamError | None = None
-        try:
-            weight_transfer.receive(weights)
-            runtime = best_runtime(has_gpu=bool(ray.get_gpu_ids()))
-            self._screen = load_engine(method.screen, runtime, threads, method.exact)
-            self._model = load_engine(method.model, runtime, threads, method.exact)
-            self._intervals = method.model.interval_table()
-        except Exception as error:  # raised from here, it would reach the user as an actor's death
-            self._failure = UnavailableError(f"A worker could not load the models: {error}")
-        ray.get(dispatcher.start.remote())
+class MeasureLeafAngles(ModelStage[Method]):
+    _COLUMNS = RESULT
 
-    def __call__(self, fetched: pa.Table) -> pa.Table:
-        if self._failure:
-            raise self._failure
-        ticket, photos = unpacked(fetched)
-        rows = photos.to_pylist()
+    def _prepare(self, threads: int, has_gpu: bool) -> None:
+        method, runtime = self._method, best_runtime(has_gpu)
+        self._screen = load_engine(method.screen, runtime, threads, method.exact)
+        self._model = load_engine(method.model, runtime, threads, method.exact)
+        self._intervals = method.model.interval_table()
+
+    def _process(self, ticket: int, rows: list[Row]) -> None:
         survivors = self._screened(_not_failed(rows))
         if unloaded := [row for row in survivors if row["pixels"] is None]:
             self._load(ticket, unloaded)
         self._measure(_not_failed(survivors))
-        return packed(ticket, rows, RESULT)
 
     def _screened(self, rows: list[Row]) -> list[Row]:
         if not rows:

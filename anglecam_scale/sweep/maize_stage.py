@@ -2,54 +2,33 @@
 
 import hashlib
 import threading
-from typing import Any
 
-import pyarrow as pa
 import ray
 
-from anglecam_scale.errors import AngleCamError, UnavailableError
 from anglecam_scale.imaging.resize import Pixels
 from anglecam_scale.maize.collar_rows import collar_row
 from anglecam_scale.maize.methods import collars_in
 from anglecam_scale.reasons import NO_COLLAR
-from anglecam_scale.sweep import weight_transfer
-from anglecam_scale.sweep.access import Access
-from anglecam_scale.sweep.loader import Loader, Row, failing_alone
+from anglecam_scale.sweep.loader import Row, failing_alone
 from anglecam_scale.sweep.method import MaizeMethod
-from anglecam_scale.sweep.records import MAIZE_RESULT, packed, unpacked
+from anglecam_scale.sweep.model_stage import ModelStage
+from anglecam_scale.sweep.records import MAIZE_RESULT
 
 
-class MeasureCollars:
-    def __init__(
-        self,
-        dispatcher: Any,
-        access: Access,
-        method: MaizeMethod,
-        weights: weight_transfer.Parcels,
-        threads: int,
-    ) -> None:
-        self._dispatcher, self._model = dispatcher, method.model
-        self._loader = Loader(access, threads)
+class MeasureCollars(ModelStage[MaizeMethod]):
+    _COLUMNS = MAIZE_RESULT
+
+    def _prepare(self, threads: int, has_gpu: bool) -> None:
+        self._model = self._method.model
+        self._find = self._model.finder(threads, "cuda" if has_gpu else "cpu")
         self._turn = threading.Lock()  # so that one decoded photo is in memory at a time
-        self._failure: AngleCamError | None = None
-        try:
-            weight_transfer.receive(weights)
-            self._find = method.model.finder(threads, "cuda" if ray.get_gpu_ids() else "cpu")
-        except Exception as error:  # raised from here, it would reach the user as an actor's death
-            self._failure = UnavailableError(f"A worker could not load the model: {error}")
-        ray.get(dispatcher.start.remote())
 
-    def __call__(self, fetched: pa.Table) -> pa.Table:
-        if self._failure:
-            raise self._failure
-        ticket, photos = unpacked(fetched)
-        rows = photos.to_pylist()
+    def _process(self, ticket: int, rows: list[Row]) -> None:
         attempt = ray.get(self._dispatcher.attempt.remote(ticket, "measure"))
         with self._turn:
             for row in (row for row in rows if row["status"] is None):
                 with failing_alone(row):
                     self._measure(row, self._loader.whole_photo(row, attempt.is_repeat))
-        return packed(ticket, rows, MAIZE_RESULT)
 
     def _measure(self, row: Row, pixels: Pixels) -> None:
         collars = [collar_row(collar) for collar in collars_in(pixels, self._find)]
