@@ -20,10 +20,10 @@ import numpy as np
 import pyarrow as pa
 
 from anglecam_scale import api
+from anglecam_scale.biomes.climate import BIOMES
 from anglecam_scale.models.liad import NODES_DEG, mean_angle, normalised
 from anglecam_scale.storage import output, parquet, views_file
 from anglecam_scale.storage.store import Store
-from anglecam_scale.sweep.climate import BIOMES
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from known_truth import photo_table, write_output

@@ -14,8 +14,8 @@ from pathlib import Path
 import rasterio
 from queries import generate, time_command
 
+from anglecam_scale.biomes import climate
 from anglecam_scale.storage import output
-from anglecam_scale.sweep import climate
 
 
 def land_map(file: Path) -> Path:

@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from anglecam_scale.analysis.audit import fitted
-from anglecam_scale.analysis.query import connect
 from anglecam_scale.storage import output
+from anglecam_scale.storage.connection import connect
 from anglecam_scale.storage.schema import photo_schema
 from anglecam_scale.storage.store import Store
 

@@ -19,7 +19,7 @@ from known_truth import (
 from scipy import integrate, stats
 
 from anglecam_scale.analysis.audit import audit
-from anglecam_scale.analysis.query import connect
+from anglecam_scale.biomes.strata import with_strata
 from anglecam_scale.cli import audit_command
 from anglecam_scale.errors import UsageError
 from anglecam_scale.labels import picking
@@ -27,8 +27,8 @@ from anglecam_scale.labels.picks import write_picks
 from anglecam_scale.labels.screen_labels import write_verdict
 from anglecam_scale.locations import WEIGHTS
 from anglecam_scale.models.liad import NODES_DEG
+from anglecam_scale.storage.connection import connect
 from anglecam_scale.storage.store import Store
-from anglecam_scale.sweep.strata import with_strata
 
 POOLING = ("by_genus", "by_family", "by_biome", "by_season", "by_month", "by_grid")
 GROUPED = ("by_species", "by_species_biome_season", *POOLING)

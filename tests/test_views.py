@@ -17,11 +17,11 @@ from outputs import REJECTED, measured, rows
 from s3_server import s3  # noqa: F401
 
 from anglecam_scale import api
+from anglecam_scale.biomes.strata import with_strata
 from anglecam_scale.cli import views_command
 from anglecam_scale.locations import SCHEMAS
 from anglecam_scale.storage import output, views_file
 from anglecam_scale.storage.store import Store
-from anglecam_scale.sweep.strata import with_strata
 
 
 def swept(tmp_path, planted, photos):

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from anglecam_scale.analysis.query import connect, explained_errors
 from anglecam_scale.errors import UsageError
 from anglecam_scale.labels import picks as picks_file
 from anglecam_scale.labels.label_files import read_liads
@@ -17,6 +16,7 @@ from anglecam_scale.labels.picks import Picks
 from anglecam_scale.labels.screen_labels import USABLE, read_verdict
 from anglecam_scale.models.liad import mean_angle
 from anglecam_scale.storage import audit_file, output, views_file
+from anglecam_scale.storage.connection import connect, explained_errors
 from anglecam_scale.storage.store import Store
 
 LEAST_PHOTOS = 10

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from anglecam_scale.analysis.products import Location, destination, save_csv, written
 from anglecam_scale.analysis.provenance import Provenance
-from anglecam_scale.analysis.query import connect, explained_errors
 from anglecam_scale.errors import UsageError
+from anglecam_scale.storage.connection import connect, explained_errors
 from anglecam_scale.storage.store import Store
 
 # Credits get published, so an address loses its login, and its query, where signatures travel.

@@ -9,10 +9,10 @@ from duckdb import DuckDBPyConnection
 
 from anglecam_scale.analysis.products import Location, destination, save_csv
 from anglecam_scale.analysis.provenance import Provenance
-from anglecam_scale.analysis.query import connect, explained_errors, view_hint, view_names
 from anglecam_scale.errors import UsageError
 from anglecam_scale.sources.database import identifier
 from anglecam_scale.storage import output
+from anglecam_scale.storage.connection import connect, explained_errors, view_hint, view_names
 from anglecam_scale.storage.store import Store
 
 # The first of each is the one for a single file.

@@ -1,80 +1,18 @@
 """SQL over a sweep's results."""
 
-import difflib
 import os
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import duckdb
 
 from anglecam_scale.errors import UsageError
-from anglecam_scale.locations import cache_dir
-from anglecam_scale.storage import views_file
-from anglecam_scale.storage.store import Store
-
-_EXAMPLE = 'Give SQL, such as "FROM by_species WHERE n_observations >= 10".'
-
-
-def connect(folder: str | os.PathLike[str]) -> duckdb.DuckDBPyConnection:
-    """A DuckDB connection with the views and macros of schemas/ over the results in `folder`."""
-    store = Store(os.fspath(folder))
-    script = views_file.script(store, movable=False)
-    db = duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,  # which would ask an outside host
-            "temp_directory": str(cache_dir("spill") / str(os.urandom(8).hex())),
-        }
-    )
-    db.execute("SET enable_progress_bar = false")
-    if not store.is_local:
-        db.register_filesystem(store.fs)
-    with store.explained("read"):
-        db.execute(script)
-    return db
+from anglecam_scale.storage.connection import EXAMPLE, connect, explained_errors
 
 
 def query(folder: str | os.PathLike[str], sql: str) -> duckdb.DuckDBPyRelation:
     """The answer as a DuckDB relation: `.pl()` makes it a Polars frame, `.fetchall()` tuples."""
     if not sql.strip():
-        raise UsageError(f"The query is empty. {_EXAMPLE}")
+        raise UsageError(f"The query is empty. {EXAMPLE}")
     db = connect(folder)
     with explained_errors(db):
         answer = db.sql(sql)
     return answer if answer is not None else db.sql("SELECT true AS done")
-
-
-def view_names(db: duckdb.DuckDBPyConnection) -> list[str]:
-    return [view for (view,) in db.sql("SHOW TABLES").fetchall()]
-
-
-def view_hint(name: str, views: list[str]) -> str:
-    """What someone who asked for a view that is not there may have meant, or nothing."""
-    if name.lower().startswith("maize") and "maize" not in views:
-        return " The maize views need a sweep with --actor maize."
-    close = difflib.get_close_matches(name.lower(), views, n=1)
-    return f" Did you mean {close[0]}?" if close else ""
-
-
-@contextmanager
-def explained_errors(db: duckdb.DuckDBPyConnection | None = None) -> Iterator[None]:
-    """With `db`, a misspelt view gets a suggestion."""
-    try:
-        yield
-    except duckdb.Error as error:
-        raise UsageError(_explanation(error, db)) from None
-
-
-def _explanation(error: duckdb.Error, db: duckdb.DuckDBPyConnection | None) -> str:
-    message = str(error).partition("\n\nLINE")[0].strip()
-    cause, *details = (line.strip() for line in message.splitlines() if line.strip())
-    if view := re.search(r'Table with name "?(.+?)"? does not exist', cause):
-        hint = view_hint(view[1], view_names(db)) if db else ""
-        return f"There is no view {view[1]!r}.{hint}\nSHOW TABLES lists the views."
-    if re.search(r'Referenced column "[^"]* [^"]*"', cause):
-        return f"{cause}\nText goes in single quotes: species = 'Quercus robur'."
-    if "UNNEST() can only" in cause:
-        return f"{cause}\nA macro's groups go in braces: species_means({{season: season}})."
-    if isinstance(error, duckdb.ParserException):
-        return f"{cause}\n{_EXAMPLE}"
-    return f"{cause}\n{' '.join(details)}".strip()

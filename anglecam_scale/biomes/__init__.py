@@ -1,1 +1,1 @@
-"""Maps that say which biome a point lies in, and switching an output from one to another."""
+"""A photo's biome and season, the maps behind them, and switching an output to another map."""

@@ -12,6 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from anglecam_scale.biomes import strata
 from anglecam_scale.biomes.choice import COAST_KM, KOPPEN, Choice, read_choice, write_choice
 from anglecam_scale.biomes.map_files import MapFile
 from anglecam_scale.biomes.maps import BiomeMap
@@ -21,7 +22,6 @@ from anglecam_scale.sources.local_files import printable
 from anglecam_scale.storage import output, parquet
 from anglecam_scale.storage.lease import sole_writer
 from anglecam_scale.storage.store import Store
-from anglecam_scale.sweep import strata
 
 MAX_COAST_KM = 500
 _LABELS = ("biome", "biome_scheme")

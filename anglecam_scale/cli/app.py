@@ -59,9 +59,10 @@ def query(
     output_format: Annotated[Literal["table", "csv", "json"], typer.Option("--format")] = "table",
 ) -> None:
     """Run DuckDB SQL over a sweep's results. SHOW TABLES lists the views."""
-    from anglecam_scale.analysis.query import explained_errors, query
+    from anglecam_scale.analysis.query import query
     from anglecam_scale.cli import answers
     from anglecam_scale.storage import output
+    from anglecam_scale.storage.connection import explained_errors
     from anglecam_scale.storage.store import Store
 
     with explained_errors():

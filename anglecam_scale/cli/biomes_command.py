@@ -36,8 +36,8 @@ def biomes(
 ) -> None:
     """Give a sweep's results the biomes of another map, without measuring again."""
     from anglecam_scale.biomes.relabelling import relabel_biomes
+    from anglecam_scale.biomes.strata import VAGUE_M
     from anglecam_scale.cli.progress_bar import progress_bar
-    from anglecam_scale.sweep.strata import VAGUE_M
 
     with progress_bar() as bar:
         done = relabel_biomes(

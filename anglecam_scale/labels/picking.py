@@ -11,7 +11,6 @@ import numpy as np
 from duckdb import DuckDBPyConnection
 from PIL import Image
 
-from anglecam_scale.analysis.query import connect, explained_errors
 from anglecam_scale.errors import UsageError
 from anglecam_scale.imaging import decode
 from anglecam_scale.labels.designs import DESIGNS, audit_strata
@@ -19,6 +18,7 @@ from anglecam_scale.labels.label_set import photos_under
 from anglecam_scale.labels.picks import FILE, Pick, Picks, Purpose, read_picks, write_picks
 from anglecam_scale.sources.tables import file_pattern
 from anglecam_scale.storage import output
+from anglecam_scale.storage.connection import connect, explained_errors
 from anglecam_scale.storage.destination import for_writing
 from anglecam_scale.storage.store import Store
 from anglecam_scale.storage.whole_file import replace_file

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from anglecam_scale.analysis.query import connect
 from anglecam_scale.errors import UsageError
 from anglecam_scale.monitoring.frames import Frame
 from anglecam_scale.monitoring.time_table import (
@@ -16,6 +15,7 @@ from anglecam_scale.monitoring.time_table import (
 from anglecam_scale.sources import cell_numbers
 from anglecam_scale.sources.source import Request
 from anglecam_scale.storage import output
+from anglecam_scale.storage.connection import connect
 from anglecam_scale.storage.filesystems import local_path
 from anglecam_scale.storage.store import Store
 

@@ -10,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from anglecam_scale.biomes.strata import with_strata
 from anglecam_scale.errors import UsageError
 from anglecam_scale.reasons import PASSING
 from anglecam_scale.sources.source import EXTRA_PREFIX
@@ -19,7 +20,6 @@ from anglecam_scale.storage.store import Store
 from anglecam_scale.sweep.catalogue import Shard
 from anglecam_scale.sweep.maize_notes import MaizeNotes, read_notes
 from anglecam_scale.sweep.records import MAIZE_RESULT, RESULT
-from anglecam_scale.sweep.strata import with_strata
 
 _TALLY_KEY = b"anglecam_scale"
 _RESULTS = {output.LIAD: RESULT, output.MAIZE: MAIZE_RESULT}

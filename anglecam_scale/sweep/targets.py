@@ -4,11 +4,11 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from anglecam_scale.analysis.query import connect
+from anglecam_scale.biomes.strata import with_strata
 from anglecam_scale.sources.database import literal
+from anglecam_scale.storage.connection import connect
 from anglecam_scale.storage.store import Store
 from anglecam_scale.sweep.catalogue import Catalogue
-from anglecam_scale.sweep.strata import with_strata
 from anglecam_scale.sweep.workspace import Workspace
 
 GROUP = "species, biome, season"

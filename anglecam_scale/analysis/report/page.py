@@ -12,7 +12,6 @@ import jinja2
 from anglecam_scale import __version__
 from anglecam_scale.analysis.products import Location, destination, written
 from anglecam_scale.analysis.provenance import Provenance
-from anglecam_scale.analysis.query import connect, explained_errors
 from anglecam_scale.analysis.report import findings, wording, world
 from anglecam_scale.analysis.report.galleries import galleries
 from anglecam_scale.analysis.report.thumbnails import Thumbnails
@@ -20,6 +19,7 @@ from anglecam_scale.errors import UsageError
 from anglecam_scale.sources.local_files import printable
 from anglecam_scale.sources.selection import OPEN_LICENCES
 from anglecam_scale.storage import output
+from anglecam_scale.storage.connection import connect, explained_errors
 from anglecam_scale.storage.store import Store
 from anglecam_scale.sweep.access import Access, access_for
 from anglecam_scale.sweep.settings import load_settings

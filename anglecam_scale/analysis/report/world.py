@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from anglecam_scale.sweep import climate
+from anglecam_scale.biomes import climate
 
 WIDTH = 1000
 COLOURED_DEG = (20, 70)  # fixed, so that two reports can be compared

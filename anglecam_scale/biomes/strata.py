@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from anglecam_scale.biomes import climate
 from anglecam_scale.biomes.choice import KOPPEN, Choice, chosen_map, read_choice
 from anglecam_scale.storage.store import Store
-from anglecam_scale.sweep import climate
 
 if TYPE_CHECKING:
     from anglecam_scale.biomes.maps import BiomeMap
