@@ -42,7 +42,7 @@ class Catalogue:
     def __init__(
         self, store: Store | None, work: Workspace, part: output.Part = output.LIAD
     ) -> None:
-        self._work, self._part = work, part
+        self.store, self._work, self._part = store, work, part
         self.file: Path | None = None
         # What the rows already reflect. It is saved inside them, so the two cannot disagree.
         self._notes: dict[str, str] = {}

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from anglecam_scale.fetching.hosts import STATIC_BYTES_PER_S
 from anglecam_scale.fetching.policy import STATIC_HOST
-from anglecam_scale.storage.store import Store
 from anglecam_scale.sweep.catalogue import Catalogue
 from anglecam_scale.sweep.intake import Listing
 from anglecam_scale.sweep.progress import Status
@@ -45,7 +44,6 @@ class Estimate:
 
 def estimate(
     settings: Settings,
-    store: Store | None,
     catalogue: Catalogue,
     so_far: Status | None,
     cpus: int,
@@ -64,7 +62,7 @@ def estimate(
     new = work.view(f"FROM {catalogue.rows} WHERE shard IS NULL")
     most = f"ceil({settings.target} / {pass_rate})" if settings.target else "count(*)"
     counted = work.db.sql(f"""SELECT {GROUP}, least(count(*), {most})::BIGINT AS photos
-        FROM {grouped(new, work, store)}
+        FROM {grouped(new, work, catalogue.store)}
         GROUP BY {GROUP} ORDER BY photos DESC, {GROUP}""").fetchall()
     groups = [
         Group(species, biome, season, n, n * pass_rate) for species, biome, season, n in counted

@@ -109,9 +109,7 @@ class _Run:
         listings = self._add_sources(catalogue)
         self._check_layout(catalogue)
         cpus = self.settings.cpus or os.cpu_count() or 1
-        return estimate(
-            self.settings, store, catalogue, so_far, cpus, listings, self.warnings, self.work
-        )
+        return estimate(self.settings, catalogue, so_far, cpus, listings, self.warnings, self.work)
 
     def sweep(self) -> Summary:
         store = self.store
@@ -236,7 +234,7 @@ class _Run:
         catalogue.save(store, call)
         ledger = self._measure(Ledger(store, catalogue))
         if settings.target:
-            targets = Targets(settings.target, settings.seed, store, catalogue, self.work)
+            targets = Targets(settings.target, settings.seed, catalogue, self.work)
             while targets.admit_wave():
                 catalogue.save(store, call)
                 first_shard = max(ledger.shards, default=-1) + 1

@@ -34,15 +34,13 @@ def grouped(rows: str, work: Workspace, store: Store | None) -> str:
 
 
 class Targets:
-    def __init__(
-        self, target: int, seed: int, store: Store, catalogue: Catalogue, work: Workspace
-    ) -> None:
-        self._target, self._store, self._catalogue, self._work = target, store, catalogue, work
+    def __init__(self, target: int, seed: int, catalogue: Catalogue, work: Workspace) -> None:
+        self._target, self._catalogue, self._work = target, catalogue, work
         order = f"md5_number('{seed} ' || observation)"
         # One photo of every observation comes before a second of any.
         self._photos = work.keep(f"""SELECT *, {order} AS draw,
                 row_number() OVER (PARTITION BY observation ORDER BY photo_id) AS turn
-            FROM {grouped(catalogue.rows, work, store)}""")
+            FROM {grouped(catalogue.rows, work, catalogue.store)}""")
 
     def admit_wave(self) -> bool:
         """Whether any group both needs more photos and has more."""
@@ -72,8 +70,9 @@ class Targets:
         return bool(work.value(f"SELECT count(*) FROM {wave}"))
 
     def _results(self) -> str:
+        assert self._catalogue.store
         file = self._work.new_file()
-        with connect(self._store.url) as db:
+        with connect(self._catalogue.store.url) as db:
             db.execute(f"""COPY (SELECT photo_id, status = 'measured' AND passed_screen AS usable
                 FROM photos WHERE NOT will_retry) TO {literal(file)}""")
         return self._work.open(file)
