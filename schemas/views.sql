@@ -274,6 +274,10 @@ SELECT
     (b + sqrt(abs(b * b - a * c))) / a AS corrected_high
 FROM terms;
 
+-- A group with fewer than these is thin.
+CREATE OR REPLACE MACRO _least_observations() AS 10;
+CREATE OR REPLACE MACRO _least_observers() AS 5;
+
 -- A balanced estimate, in which no observer dominates, has the standard error `se` and lies
 -- `shift` from the plain one. The margin reaches from the plain estimate over 95% of the balanced
 -- one's t distribution: two-sided with no shift, and one-sided with a large one.
@@ -285,7 +289,10 @@ WITH quantiles AS (
 SELECT
     * EXCLUDE (se, df, shift, near, gap, n_effective, n_independent),
     abs(shift) + near + gap * exp(-abs(shift) / greatest(gap, 1e-12)) AS margin,
-    coalesce(n_effective < 10 - 1e-9 OR n_independent < 5 OR margin IS NULL, true) AS thin
+    coalesce(
+        n_effective < _least_observations() - 1e-9 OR n_independent < _least_observers()
+        OR margin IS NULL, true
+    ) AS thin
 FROM quantiles;
 
 -- The columns that every mean is published with.

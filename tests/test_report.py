@@ -91,6 +91,7 @@ def test_the_page_shows_the_views_and_keeps_names_as_text(tmp_path, visit):
         35 / 90, 0.01
     )
     text = page.inner_text("body")
+    assert "fewer than 5 observers or the weight of fewer than 10 observations" in text
     for words in (NOT_VALIDATED, "Looking down 1", "Not found 1", "Oahu", "bundled@0", "2 photos"):
         assert words in text
 

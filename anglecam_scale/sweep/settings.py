@@ -74,6 +74,12 @@ def load_settings(config: str | os.PathLike[str] | None, given: dict[str, Any]) 
         raise UsageError(_describe(error.errors()[0])) from None
 
 
+def settings_of_runs(runs: list[dict[str, Any]], **options: Any) -> Settings:
+    """With the sources that an output's runs recorded, so that the same hosts may be reached."""
+    sources = [source["location"] for run in runs for source in run["sources"]]
+    return load_settings(None, {"source": sources, **options})
+
+
 def _read(file: Path) -> dict[str, Any]:
     try:
         # Text copied from a web page has no-break spaces.

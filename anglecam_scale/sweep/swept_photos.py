@@ -17,19 +17,19 @@ from anglecam_scale.storage.store import Store
 from anglecam_scale.sweep.access import access_for
 from anglecam_scale.sweep.catalogue_file import CatalogueFile
 from anglecam_scale.sweep.loader import Loader, Row
-from anglecam_scale.sweep.settings import load_settings
+from anglecam_scale.sweep.settings import settings_of_runs
 
 
 def loader_for(
     record: dict[str, Any], photo_base_url: str | None, allow_private_hosts: bool
 ) -> Loader:
-    settings = {
-        "source": [source["location"] for run in record["runs"] for source in run["sources"]],
-        "fetch_size": record["identity"]["fetch_size"],
-        "photo_base_url": photo_base_url,
-        "allow_private_hosts": allow_private_hosts,
-    }
-    return Loader(access_for(load_settings(None, settings)), threads=1)
+    settings = settings_of_runs(
+        record["runs"],
+        fetch_size=record["identity"]["fetch_size"],
+        photo_base_url=photo_base_url,
+        allow_private_hosts=allow_private_hosts,
+    )
+    return Loader(access_for(settings), threads=1)
 
 
 class MaizePhotos:

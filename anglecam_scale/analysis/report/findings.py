@@ -56,6 +56,9 @@ def leaf_angles(db: DuckDBPyConnection) -> Row:
         "audit": next(iter(rows(db, "FROM audit_fit")), None),
         "model_error": next(iter(rows(db, "FROM model_error")), None),
     }
+    [found["least"]] = rows(
+        db, "SELECT _least_observations() AS observations, _least_observers() AS observers"
+    )
     # Every view below would read and decode all the files again.
     db.execute(
         """CREATE TABLE measured AS SELECT photo_id, observation_id, observer, species, genus,

@@ -21,8 +21,8 @@ from anglecam_scale.sources.selection import OPEN_LICENCES
 from anglecam_scale.storage import output
 from anglecam_scale.storage.connection import connect, explained_errors
 from anglecam_scale.storage.store import Store
-from anglecam_scale.sweep.access import Access, access_for
-from anglecam_scale.sweep.settings import load_settings
+from anglecam_scale.sweep.access import access_for
+from anglecam_scale.sweep.settings import settings_of_runs
 
 MAX_PHOTO_SECONDS = 3600
 _SIGNATURE = b'<meta name="generator" content="anglecam-scale'
@@ -48,7 +48,10 @@ def report(
         file /= "report.html"
     elif file.suffix.lower() in (".pdf", ".docx", ".png", ".csv"):
         raise UsageError(f"Cannot write {file.name}. Give a .html file, and print that for a PDF.")
-    access = _access(provenance, photo_base_url, allow_private_hosts)
+    settings = settings_of_runs(
+        provenance.runs, photo_base_url=photo_base_url, allow_private_hosts=allow_private_hosts
+    )
+    access = access_for(settings)
     with (
         written(file, lambda head: _SIGNATURE in head) as unfinished,
         connect(store.url) as db,
@@ -84,15 +87,6 @@ def report(
         causes = ", ".join(f"{reason} {count}" for reason, count in problems.most_common())
         warn(f"{problems.total()} of {len(shown)} thumbnails could not be had: {causes}.")
     return file
-
-
-def _access(provenance: Provenance, mirror: str | None, allow_private_hosts: bool) -> Access:
-    settings = {
-        "source": [source["location"] for run in provenance.runs for source in run["sources"]],
-        "photo_base_url": mirror,
-        "allow_private_hosts": allow_private_hosts,
-    }
-    return access_for(load_settings(None, settings))
 
 
 def _template() -> jinja2.Template:
