@@ -12,6 +12,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import jinja2
+
 from anglecam_scale.errors import UnavailableError, UsageError
 from anglecam_scale.labels.album import Album
 from anglecam_scale.maize.actor_options import is_maize, refuse_options
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from anglecam_scale.labels.collar_album import CollarAlbum
 
 _PAGE = Path(__file__).parent / "page"
+_TEMPLATES = jinja2.Environment(loader=jinja2.FileSystemLoader(_PAGE), trim_blocks=True)
 _ASSETS = {
     **dict.fromkeys(("shared.js", "page.js", "collars.js"), "text/javascript"),
     "page.css": "text/css",
@@ -145,7 +148,7 @@ class _Handler(BaseHTTPRequestHandler):
         is_photo = number.isdecimal() and int(number) < len(album.photos)
         match self.command, name:
             case "GET", "":
-                return 200, "text/html", (_PAGE / album.page).read_bytes()
+                return 200, "text/html", _TEMPLATES.get_template(album.page).render().encode()
             case "GET", _ if name in _ASSETS:
                 return 200, _ASSETS[name], (_PAGE / name).read_bytes()
             case "GET", "contents":
