@@ -18,6 +18,7 @@ from anglecam_scale.scenes.scene import random_shot, render
 from anglecam_scale.scenes.screen_set import write_screen_set
 from anglecam_scale.scenes.species import KINDS, random_species
 from anglecam_scale.scenes.truth import measure
+from anglecam_scale.scenes.variety import varied
 
 
 def blade(centre, angle_deg, half_side=0.05):
@@ -25,9 +26,9 @@ def blade(centre, angle_deg, half_side=0.05):
     return panel(centre, [half_side, 0, 0], half_side * np.array([0, np.cos(tilt), np.sin(tilt)]))
 
 
-def truth_of(*blades, pitch_deg=0):
+def truth_of(*blades, pitch_deg=0, **lens):
     mesh = Mesh(np.concatenate(blades), np.ones(3), Material(), measured=True)
-    camera = Camera(pitch_deg, 0, 1.0, 160, 120)
+    camera = Camera(pitch_deg, 0, 1.0, 160, 120, **lens)
     frame = rasterise([mesh], camera, random_lighting(np.random.default_rng(0), False, False))
     return measure(mesh, camera, frame.blade)
 
@@ -54,6 +55,27 @@ def test_patches_lie_where_the_leaf_is_seen():
     cover, angle = truth_of(blade([0.3, 0, 0.2], 60, 0.1)).patches(2)
     assert (cover > 0).tolist() == [[False, True], [False, False]]
     assert angle[0, 1] == pytest.approx(60, abs=0.01)
+
+
+def test_cells_hold_the_normal_of_the_side_in_view():
+    for angle_deg, forward in ((60, -0.866), (240, -0.866)):  # the same blade, turned over
+        cell = truth_of(blade([0, 0, 0], angle_deg, 0.1)).cells(1)[0, 0]
+        assert cell[2:] == pytest.approx([0, -0.5, forward], abs=0.01)
+
+
+def test_a_wider_lens_or_another_aim_changes_no_angle():
+    truth = truth_of(blade([0.9, 0, 0], 35, 0.1), span=2, aim=(0.5, 0, 0))
+    assert truth.angles_deg == pytest.approx([35], abs=0.01)
+    assert truth.lengths == pytest.approx([0.1], abs=0.005)
+
+
+def test_varied_plants_take_the_angle_asked_for(data):
+    errors = []
+    for seed in range(16):
+        rng = np.random.default_rng(seed)
+        shot = varied(rng, replace(random_shot(rng, 0), mean_angle_deg=rng.uniform(25, 70)))
+        errors.append(render(rng, shot, 160).truth.mean_angle_deg - shot.mean_angle_deg)
+    assert np.median(np.abs(errors)) < 5
 
 
 def test_negative_pitch_looks_down():
@@ -85,7 +107,9 @@ def test_held_out_shapes_and_panoramas_stay_out_of_training():
     with pytest.MonkeyPatch.context() as patch:  # shapes alone need no scans
         patch.setattr("anglecam_scale.scenes.species.blade_texture", lambda *_: (None, None))
         shapes = {random_species(rng, kind).shape for kind in KINDS for _ in range(100)}
-    assert len(shapes) > 10
+        patch.setattr("anglecam_scale.scenes.variety._in_infrared", lambda _, material: material)
+        shapes |= {varied(rng, random_shot(rng, 0)).species.shape for _ in range(300)}
+    assert len(shapes) > 14
     assert not shapes & set(HELD_OUT_SHAPES)
 
 

@@ -21,6 +21,10 @@ SHAPES = {
     "maple": (0.4, 1.0, 0.9, 1.15),
     "strap": (0.3, 0.45, 0.04, 0.13),
     "needle": (0.5, 0.3, 0.08, 0.14),
+    "oblong": (0.5, 0.4, 0.3, 0.7),
+    "deltoid": (0.14, 0.9, 0.55, 0.95),
+    "arrow": (0.2, 0.8, 0.35, 0.6),
+    "dissected": (0.4, 0.7, 0.3, 0.8),
     "hornbeam": (0.0, 0.0, 0.4, 0.65),
     "beech": (0.0, 0.0, 0.5, 0.8),
     "ivy": (0.0, 0.0, 0.8, 1.1),
@@ -73,12 +77,17 @@ def _pinnate(rng: Generator, shape: str) -> tuple[Array, Array, Array]:
     if shape == "oak":
         lobes = np.abs(np.sin(np.pi * rng.uniform(3, 6) * swept))
         half_width = half_width * (1 - rng.uniform(0.25, 0.65) * lobes ** rng.uniform(0.7, 3))
+    elif shape == "dissected":
+        lobes = np.abs(np.sin(np.pi * rng.uniform(5, 12) * swept))
+        half_width = half_width * (1 - rng.uniform(0.6, 0.9) * lobes ** rng.uniform(2, 8))
     elif shape not in ("strap", "needle") and rng.random() < 0.45:
         teeth = rng.integers(4, 24)
         half_width = half_width * (1 - rng.uniform(0.6, 1.5) / teeth * (1 - swept * teeth % 1))
     inside = off_centre < half_width
     if shape == "heart":
         inside &= _ALONG + 0.5 * off_centre > 0.13
+    if shape == "arrow":
+        inside &= _ALONG + 0.3 * off_centre > 0.25
     phase = off_centre * 3 if shape in ("strap", "needle") else swept * rng.uniform(5, 13)
     ribs = np.abs(np.sin(np.pi * phase))
     veins = np.maximum(np.exp(-((off_centre / 0.03) ** 2)), 0.55 * np.exp(-((ribs / 0.2) ** 2)))

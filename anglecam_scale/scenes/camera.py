@@ -1,4 +1,4 @@
-"""A pinhole camera that looks at the origin from the side of negative y."""
+"""A pinhole camera that looks at a point from the side of negative y."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,9 +12,11 @@ from anglecam_scale.scenes.vectors import Array, heading
 class Camera:
     pitch_deg: float  # negative looks down
     roll_deg: float
-    distance: float  # to the origin; also the focal length in frame widths
+    distance: float  # to `aim`
     width_px: int
     height_px: int
+    span: float = 1.0  # one frame width, at that distance
+    aim: tuple[float, float, float] = (0.0, 0.0, 0.0)
 
     @cached_property
     def axes(self) -> Array:
@@ -27,17 +29,17 @@ class Camera:
 
     @property
     def position(self) -> Array:
-        return -self.distance * self.axes[2]
+        return self.aim - self.distance * self.axes[2]
 
     @property
-    def frame_px(self) -> float:
-        """The side of a square with the image's area: one frame width."""
-        return float(np.sqrt(self.width_px * self.height_px))
+    def unit_px(self) -> float:
+        """Of a length of 1 at `aim`. A frame width is the side of a square of the image's area."""
+        return float(np.sqrt(self.width_px * self.height_px)) / self.span
 
     @property
     def zoom(self) -> Array:
         """Scales x and y over depth so that the frame's edges are at ±1."""
-        return 2 * self.distance * self.frame_px / np.array([self.width_px, self.height_px])
+        return 2 * self.distance * self.unit_px / np.array([self.width_px, self.height_px])
 
     def project(self, points: Array) -> tuple[Array, Array]:
         """Where points fall in the frame (edges at ±1), and their depth."""

@@ -1,13 +1,13 @@
 """Sun, sky and lamp, and how much of the sky each leaf sees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
 from scipy.ndimage import gaussian_filter, map_coordinates
 
 from anglecam_scale.scenes.meshes import Mesh
-from anglecam_scale.scenes.vectors import Array, heading, log_uniform, pick
+from anglecam_scale.scenes.vectors import Array, heading, log_uniform, pick, unit
 
 _VOXEL, _VOXELS = 0.14, 24
 
@@ -24,6 +24,7 @@ class Lighting:
     lamp: float  # at the camera
     night: bool
     extinction: float  # of skylight in foliage
+    shadows_fall: bool
 
 
 def random_lighting(rng: Generator, indoors: bool, night: bool) -> Lighting:
@@ -47,6 +48,22 @@ def random_lighting(rng: Generator, indoors: bool, night: bool) -> Lighting:
         lamp=float(dim < 1),
         night=night,
         extinction=rng.uniform(0.3, 1.3),
+        shadows_fall=not night,
+    )
+
+
+def with_lamp_aside(rng: Generator, lighting: Lighting, to_camera: Array) -> Lighting:
+    """A night camera's diodes sit beside its lens, so every leaf has a thin hard shadow."""
+    share = rng.uniform(0.3, 0.8)
+    return replace(
+        lighting,
+        sun_direction=unit(to_camera + rng.normal(0, log_uniform(rng, 0.03, 0.2), 3)),
+        sun_colour=np.full(3, share),
+        sky_colour=np.full(3, log_uniform(rng, 0.02, 0.5)),  # what the room throws back
+        lamp=1 - share,
+        penumbra=rng.uniform(0.002, 0.012),
+        dapple=0.0,
+        shadows_fall=True,
     )
 
 

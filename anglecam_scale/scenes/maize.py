@@ -144,7 +144,7 @@ def _pose(
     side = rng.choice([-1, 1])
     # The photographer frames the leaf, so a near stem ends up at the side of the picture.
     shift = min(reach, 0.9) * rng.uniform(0.1, 0.6) * np.array([-side, np.cos(angle)])
-    half_frame = np.array([camera.width_px, camera.height_px]) / camera.frame_px / 2
+    half_frame = np.array([camera.width_px, camera.height_px]) / camera.unit_px / 2
     spot = np.clip(shift + rng.normal(0, 0.1, 2), -0.96 * half_frame, 0.96 * half_frame)
     if setting == "bare":
         spot = rng.uniform(0.8, 1.4) * unit(rng.normal(0, 1, 2))
@@ -187,7 +187,7 @@ def _sight(joint: Joint, camera: Camera, radius: float, frame: Frame | None) -> 
         return None
     midrib, line = joint.midrib[inside], spots[:-1][inside]
     whole_px = np.linalg.norm(spots[-2] - spots[0])
-    if np.linalg.norm(line[-1] - line[0]) < min(0.55 * whole_px, 0.3 * camera.frame_px):
+    if np.linalg.norm(line[-1] - line[0]) < min(0.55 * whole_px, 0.3 * camera.unit_px):
         return None
     along, up = unit(midrib[-1] - midrib[0]), unit(joint.stem - midrib[0])
     sight = unit(midrib[0] - camera.position)
@@ -206,7 +206,7 @@ def _sight(joint: Joint, camera: Camera, radius: float, frame: Frame | None) -> 
     junction, leaf, top = ((float(x), float(y)) for x, y in (line[0], line[-1], stem))
     return _Sighting(
         Collar(junction, leaf, top, turned=turn_deg > TURNED_DEG),
-        2 * radius * camera.frame_px * camera.distance / depths[0],
+        2 * radius * camera.unit_px * camera.distance / depths[0],
         float(distances[0]),
         turn_deg,
         float(np.degrees(np.arccos(along @ up))),

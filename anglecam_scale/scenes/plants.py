@@ -8,7 +8,7 @@ from numpy.random import Generator
 from anglecam_scale.scenes import assets
 from anglecam_scale.scenes.camera import Camera
 from anglecam_scale.scenes.meshes import Material, Mesh, along_curves, straight, tubes
-from anglecam_scale.scenes.skeletons import grow
+from anglecam_scale.scenes.skeletons import grow, rosettes
 from anglecam_scale.scenes.species import Species
 from anglecam_scale.scenes.vectors import UP, Array, heading, unit
 
@@ -30,9 +30,13 @@ def plant_meshes(
     spacing = species.internode * species.reach * size
     nodes = int(rng.integers(25, 50) if species.shape == "needle" else rng.integers(3, 10))
     nodes = int(np.clip((0.25 if species.kind == "potted" else 0.55) / spacing, 2, nodes))
+    nodes = 1 if species.rosette else nodes
     per_shoot = nodes * species.leaves_per_node
     count = max(1, round(plant.blades / per_shoot / len(species.leaflets)))
-    skeleton = grow(rng, species.kind, count, nodes * spacing, ground_z)
+    if species.rosette:
+        skeleton = rosettes(rng, species.kind, count, ground_z)
+    else:
+        skeleton = grow(rng, species.kind, count, nodes * spacing, ground_z)
     shift = np.zeros(3) if offset is None else offset
     if offset is None and species.kind in ("tree", "shrub", "vine"):  # photographers aim at leaves
         x, _, z = skeleton.shoots[:, 1:].mean(axis=(0, 1)) + rng.normal(0, 0.05, 3)
@@ -46,7 +50,8 @@ def plant_meshes(
     turn = turn + rng.normal(0, 0.3, (count, per_shoot))
     level = unit(np.cross(onward, UP) + rng.normal(0, 0.15, (count, 1, 3)))
     outward = level * np.cos(turn)[..., None] + np.cross(level, onward) * np.sin(turn)[..., None]
-    outward = unit(outward + rng.uniform(0.2, 0.9) * onward).reshape(-1, 3)
+    outward = outward + (rng.uniform(0.2, 0.9) + 3 * species.rosette) * onward
+    outward = unit(outward).reshape(-1, 3)
     joints = joints.reshape(-1, 3)
     if species.kind == "vine":
         outward[:, 1] -= 0.6
@@ -83,8 +88,8 @@ def _leaves(
 ) -> list[Mesh]:
     species, count = plant.species, len(joints)
     azimuth = np.arctan2(outward[:, 1], outward[:, 0]) + rng.normal(0, 0.3, count)
-    midribs, normals = _orient(rng, plant, azimuth)
-    sizes = plant.blade_length * np.exp(rng.normal(0, 0.17, count) + 0.1 * vigour)
+    midribs, normals = _orient(rng, plant, azimuth, vigour)
+    sizes = plant.blade_length * np.exp(rng.normal(0, species.size_scatter, count) + 0.1 * vigour)
     stalks = unit(outward + midribs + 0.5 * UP) * (species.petiole * sizes)[:, None]
     bases = joints + stalks
     axis_ends = bases + midribs * (sizes * (species.reach - 1))[:, None]
@@ -119,14 +124,18 @@ def _leaves(
     return meshes
 
 
-def _orient(rng: Generator, plant: Plant, azimuth: Array) -> tuple[Array, Array]:
+def _orient(rng: Generator, plant: Plant, azimuth: Array, vigour: Array) -> tuple[Array, Array]:
     """Midribs and normals of leaves that start level, heading along `azimuth`, and then tilt."""
     count, mean = len(azimuth), plant.mean_angle_deg / 90
     tilt = np.pi / 2 * rng.beta(mean * plant.concentration, (1 - mean) * plant.concentration, count)
+    if unison := plant.species.unison:  # the same tilts, dealt out by shoot
+        tilt = np.sort(tilt)[
+            (unison * vigour + rng.normal(0, 1 - unison, count)).argsort().argsort()
+        ]
     erect = rng.random(count) < plant.species.erect_share
     downhill = heading(azimuth + np.pi * erect + rng.normal(0, plant.species.roll_scatter, count))
     # Leaves turn to the light, which tends to come from where the photographer stands.
-    light = heading(rng.normal(-np.pi / 2, 1.2)) * rng.uniform(0, 1.2)
+    light = heading(rng.normal(-np.pi / 2, 1.2)) * rng.uniform(0, plant.species.light_seeking)
     downhill = unit(downhill + light)
     cos, sin = np.cos(tilt)[:, None], np.sin(tilt)[:, None]
     level = heading(azimuth)
@@ -157,6 +166,8 @@ def _blades(rng: Generator, plant: Plant, normals: Array, midribs: Array) -> Arr
         + each(species.fold, 0.15) * crease
         + each(0, 0.45) * across * (along - 0.5)
         + rng.normal(0, species.ripple, (count, rows, columns)) * 1.5 * np.abs(across)
+        + species.cupping * across**2 / species.width
+        + species.droop * along * (1 - along**3) / 4
     )
     sideways = unit(np.cross(midribs, normals))
     x = across * each(1, 0.08) + each(0, 0.15) * along * (1 - along)

@@ -86,7 +86,7 @@ def rasterise(meshes: list[Mesh], camera: Camera, lighting: Lighting) -> Frame:
         own(gl.framebuffer(depth_attachment=shadows)).use()
         gl.clear()
         for mesh, albedo, vertices, triangles in uploads:
-            if mesh.casts_shadow and not lighting.night:
+            if mesh.casts_shadow and lighting.shadows_fall:
                 albedo.use(0)
                 own(gl.vertex_array(shadow, [(vertices, *_SHADOW_LAYOUT)], triangles)).render()
 

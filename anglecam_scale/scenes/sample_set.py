@@ -103,7 +103,7 @@ def _scene(name: str, wanted: str, photo_id: int) -> Scene:
         if wanted.startswith("looking") and abs(shot.pitch_deg) < 55:
             continue
         scene = render(rng, shot, 1000)
-        cover = np.isfinite(scene.truth.angle_map_deg).mean()
+        cover = np.mean(scene.truth.blade_map > 0)
         if label(scene) == wanted and (wanted != "usable" or cover > 0.25):
             return scene
 

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from anglecam_scale.scenes import surroundings
 from anglecam_scale.scenes.camera import Camera
-from anglecam_scale.scenes.lighting import random_lighting
+from anglecam_scale.scenes.lighting import random_lighting, with_lamp_aside
 from anglecam_scale.scenes.meshes import Mesh
 from anglecam_scale.scenes.plants import Plant, plant_meshes
 from anglecam_scale.scenes.rasteriser import rasterise
@@ -37,6 +37,12 @@ class Shot:
     leaf_scale: float = 1.0  # on the size that the seed gives the leaves in the frame
     held_out: bool = False  # use the panoramas that training never sees
     neighbours: tuple[Species, ...] = ()  # plants that grow in among this one
+    density: float = 1.0  # on the leaf area that the seed gives
+    evenness: float = 1.0  # on how alike the seed makes the leaves' inclinations
+    span: float = 1.0  # more is a wider lens
+    aim: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    twigs: bool = False
+    lamp_aside: bool = False  # at night
 
 
 @dataclass(frozen=True)
@@ -63,9 +69,11 @@ def render(
 ) -> Scene:
     """`backdrops` are 8-bit photos, one of which may stand in for the surroundings."""
     aspect, kind = pick(rng, _ASPECTS), shot.species.kind
-    sides = (round(longest_px * min(1, ratio)) for ratio in (aspect, 1 / aspect))
+    width_px, height_px = (round(longest_px * min(1, ratio)) for ratio in (aspect, 1 / aspect))
     distance = log_uniform(rng, 0.75, 1.3) if rng.random() < 0.8 else rng.uniform(1.3, 2.8)
-    camera = Camera(shot.pitch_deg, shot.roll_deg, distance, *sides)
+    camera = Camera(
+        shot.pitch_deg, shot.roll_deg, distance, width_px, height_px, shot.span, shot.aim
+    )
     if kind == "potted" and shot.pitch_deg > 30:  # nobody crawls under a flower pot
         kind = "shrub"
         shot = replace(shot, species=replace(shot.species, kind=kind))
@@ -82,6 +90,8 @@ def render(
         meshes += surroundings.vine_support(rng, ground_z)
     if shot.framing == "foliage" and kind != "vine" and not indoors and rng.random() < 0.7:
         meshes += _bystander(rng, plant, camera, ground_z, shot.held_out)
+    if shot.twigs:
+        meshes += surroundings.twigs(rng)
     for species in shot.neighbours:
         other = replace(shot, species=species, mean_angle_deg=rng.uniform(15, 80))
         neighbour = plant if species is shot.species else _plant(rng, other)
@@ -101,7 +111,11 @@ def render(
             )
     backdrop *= log_uniform(rng, 0.4, 1.6) * (0.03 if shot.night else 1)
 
-    frame = rasterise(meshes, camera, random_lighting(rng, indoors, shot.night))
+    lighting = random_lighting(rng, indoors, shot.night)
+    if shot.lamp_aside:
+        lighting = with_lamp_aside(rng, lighting, -camera.axes[2])
+        backdrop *= log_uniform(rng, 1, 30)
+    frame = rasterise(meshes, camera, lighting)
     blades = next((mesh for mesh in meshes if mesh.measured), None)
     on_plant = frame.distance[frame.blade > 0]
     focus = float(np.quantile(on_plant[::7], 0.35)) if len(on_plant) else distance
@@ -113,7 +127,7 @@ def _plant(rng: Generator, shot: Shot) -> Plant:
     species = shot.species
     length = shot.leaf_scale * log_uniform(rng, 0.07, 0.3) / species.reach**0.25
     length *= {"strap": 2.2, "needle": 0.55}.get(species.shape, 1)
-    leaf_area = log_uniform(rng, 2.2, 11) * (0.22 if species.kind == "potted" else 1)
+    leaf_area = shot.density * log_uniform(rng, 2.2, 11) * (0.22 if species.kind == "potted" else 1)
     fewest = 25 + (6 if species.kind == "potted" else 20) * len(species.leaflets)
     blades = int(np.clip(leaf_area / (length**2 * species.width), fewest, 2800))
     if shot.framing == "far":
@@ -123,7 +137,8 @@ def _plant(rng: Generator, shot: Shot) -> Plant:
             rng.uniform(0.25, 0.55),
             max(len(species.leaflets), int(rng.integers(2, 9))),
         )
-    return Plant(species, length, blades, shot.mean_angle_deg, log_uniform(rng, 3.5, 22))
+    concentration = shot.evenness * log_uniform(rng, 3.5, 22)
+    return Plant(species, length, blades, shot.mean_angle_deg, concentration)
 
 
 def _bystander(

@@ -11,6 +11,7 @@ from numpy.random import Generator
 from anglecam_scale.scenes.scene import Scene, Shot, random_shot, render
 from anglecam_scale.scenes.sensor import jpeg
 from anglecam_scale.scenes.species import random_species
+from anglecam_scale.scenes.variety import varied
 from anglecam_scale.scenes.vectors import pick
 
 LEVEL_DEG = 20
@@ -33,7 +34,7 @@ _STREAM = 1  # keeps these scenes apart from other sets with the same seed
 def label(scene: Scene) -> str:
     """From what the finished scene shows, which is not always what was aimed at."""
     truth, pitch = scene.truth, scene.shot.pitch_deg
-    if not np.isfinite(truth.angle_map_deg).any():
+    if not truth.blade_map.any():
         return "not_foliage"
     if abs(pitch) >= TILTED_DEG:
         return "looking_down" if pitch < 0 else "looking_up"
@@ -58,6 +59,15 @@ def aim(rng: Generator, shot: Shot, wanted: str) -> Shot:
 def any_shot(rng: Generator, held_out: bool) -> Shot:
     wanted = pick(rng, {name: share for name, (share, *_) in _AIMS.items()})
     return aim(rng, random_shot(rng, 0, held_out), wanted)
+
+
+def varied_shot(rng: Generator, held_out: bool) -> Shot:
+    return varied(rng, any_shot(rng, held_out))
+
+
+def house_plant_shot(rng: Generator, held_out: bool) -> Shot:
+    shot = aim(rng, random_shot(rng, 0, held_out), pick(rng, {"usable": 6, "looking_down": 1}))
+    return varied(rng, replace(shot, species=replace(shot.species, kind="potted")))
 
 
 def rare_shot(rng: Generator, held_out: bool) -> Shot:

@@ -55,6 +55,20 @@ def grow(rng: Generator, kind: str, shoots: int, shoot_length: float, ground_z: 
     return Skeleton(wood, _sprout(rng, limbs, shoots, shoot_length, rise, squash))
 
 
+def rosettes(rng: Generator, kind: str, stalks: int, ground_z: float) -> Skeleton:
+    """Stalks that arch from a pot, or from clumps on the ground, to a dome."""
+    if kind == "potted":
+        clumps = np.array([[0, 0, POT_RIM_Z]])
+    else:
+        clumps = rng.uniform([-0.6, -0.2, ground_z], [0.6, 0.7, ground_z], (1 + stalks // 20, 3))
+    feet = clumps[rng.integers(len(clumps), size=stalks)] + rng.normal(0, 0.03, (stalks, 3))
+    elevation = np.arcsin(rng.uniform(rng.uniform(-0.2, 0.5), 1, stalks))
+    width, height = rng.uniform(0.15, 0.42), rng.uniform(-0.1, 0.3) - clumps[0, 2]
+    reach = heading(rng.uniform(0, 2 * np.pi, stalks), elevation) * [width, width, height]
+    tips = feet + reach * rng.uniform(0.45, 1.1, (stalks, 1))
+    return Skeleton([], _arcs(rng, feet, tips, rng.uniform(0.05, 0.4), 0.05))
+
+
 def _arcs(rng: Generator, starts: Array, ends: Array, arch: float, wander: float = 0.1) -> Array:
     length = np.linalg.norm(ends - starts, axis=1, keepdims=True)
     middles = (starts + ends) / 2 + length * (arch * UP + rng.normal(0, wander, starts.shape))

@@ -38,6 +38,12 @@ class Species:
     bend: float  # radians from base to tip
     fold: float  # slope of the two halves
     ripple: float
+    size_scatter: float = 0.17
+    cupping: float = 0.0  # how far the edges curl up
+    droop: float = 0.0  # of the tip
+    unison: float = 0.0  # how much the leaves of a shoot tilt alike, from 0 to 1
+    light_seeking: float = 1.2
+    rosette: bool = False  # each leaf on a long stalk of its own
 
     @property
     def reach(self) -> float:
@@ -45,15 +51,10 @@ class Species:
         return 1 + float(self.leaflets[:, 0].max())
 
 
-def random_species(rng: Generator, kind: str, held_out: bool = False) -> Species:
-    if held_out:
-        shape = str(rng.choice(HELD_OUT_SHAPES))
-    elif kind == "grass" or (kind == "potted" and rng.random() < 0.12):
-        shape = "strap"
-    elif kind in ("tree", "shrub") and rng.random() < 0.06:
-        shape = "needle"
-    else:
-        shape = pick(rng, _BROAD_SHAPES)
+def random_species(
+    rng: Generator, kind: str, held_out: bool = False, shape: str | None = None
+) -> Species:
+    shape = shape or _shape(rng, kind, held_out)
     narrow = shape in ("strap", "needle")
     width = rng.uniform(*SHAPES[shape][2:])
     leaflets = _leaflets(rng, width, compound=not narrow and width < 0.75)
@@ -85,6 +86,16 @@ def random_species(rng: Generator, kind: str, held_out: bool = False) -> Species
         fold=rng.uniform(-0.25, 0.5),
         ripple=rng.uniform(0.02, 0.1),
     )
+
+
+def _shape(rng: Generator, kind: str, held_out: bool) -> str:
+    if held_out:
+        return str(rng.choice(HELD_OUT_SHAPES))
+    if kind == "grass" or (kind == "potted" and rng.random() < 0.12):
+        return "strap"
+    if kind in ("tree", "shrub") and rng.random() < 0.06:
+        return "needle"
+    return pick(rng, _BROAD_SHAPES)
 
 
 def _leaflets(rng: Generator, width: float, compound: bool) -> Array:

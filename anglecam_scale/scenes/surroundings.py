@@ -75,6 +75,16 @@ def vine_support(rng: Generator, ground_z: float) -> list[Mesh]:
     return [Mesh(trunk, _tint(rng), Material(assets.bark(str(rng.choice(assets.BARKS)))), (2, 8))]
 
 
+def twigs(rng: Generator) -> list[Mesh]:
+    """Bare stems in among the leaves."""
+    count = int(log_uniform(rng, 5, 120))
+    middles = rng.uniform([-0.8, -0.2, -0.8], [0.8, 1.2, 0.6], (count, 1, 3))
+    halves = rng.normal(0, 0.25, (count, 1, 3)) + rng.uniform(0, 0.6) * UP
+    curves = middles + halves * [[-1], [0], [1]] + rng.normal(0, 0.06, (count, 3, 3))
+    radii = np.exp(rng.normal(-6, 0.5, (count, 1))) * np.linspace(1.2, 0.6, 5)
+    return [Mesh(tubes(curves, radii), _tint(rng) * (0.45, 0.36, 0.28), Material(infrared=0.2))]
+
+
 def panorama_view(rng: Generator, camera: Camera, held_out: bool) -> Array:
     """Linear radiance behind each pixel."""
     names = assets.HELD_OUT_PANORAMAS if held_out else assets.PANORAMAS

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from anglecam_scale.imaging.resize import for_measuring
+from anglecam_scale.imaging.resize import squashed
 from anglecam_scale.locations import TILT_SCENES
 from anglecam_scale.scenes.scene import random_shot, render
 from anglecam_scale.scenes.screen_set import ENOUGH_LEAVES
@@ -31,9 +31,10 @@ def views(plant: int) -> list[dict[str, Any]] | None:
         scene = render(rng, replace(shot, pitch_deg=pitch_deg))
         if scene.truth.distinct_leaves < ENOUGH_LEAVES:
             return None
-        Image.fromarray(for_measuring(scene.photo)).save(photo := io.BytesIO(), "WEBP", quality=80)
+        pixels, aspect = squashed(scene.photo)
+        Image.fromarray(pixels).save(photo := io.BytesIO(), "WEBP", quality=80)
         angles = {"pitch_deg": pitch_deg, "mean_angle_deg": scene.truth.mean_angle_deg}
-        rows.append({"plant": plant, **angles, "photo": photo.getvalue()})
+        rows.append({"plant": plant, **angles, "aspect": aspect, "photo": photo.getvalue()})
     return rows
 
 

@@ -23,7 +23,10 @@ DISTINCT_LENGTH = 0.035  # in frame widths, were the blade turned to face the ca
 class Truth:
     angles_deg: Array  # of each visible blade
     lengths: Array  # of the same blades, in frame widths
-    angle_map_deg: Array  # for each pixel, the inclination of its blade; NaN off the plant
+    blade_map: Array  # for each pixel, its row in `blade_table`; 0 off the plant
+    # For every blade, hidden or not: 1, its inclination, and the normal of the side in view
+    # (right, down and forward).
+    blade_table: Array
 
     @property
     def mean_angle_deg(self) -> float:
@@ -41,14 +44,21 @@ class Truth:
 
     def patches(self, grid: int) -> tuple[Array, Array]:
         """Foliage cover, and the mean angle of that foliage (0 without any), on a square grid."""
-        layers = np.dstack([np.isfinite(self.angle_map_deg), np.nan_to_num(self.angle_map_deg)])
-        cells = cv2.resize(layers.astype(np.float32), (grid, grid), interpolation=cv2.INTER_AREA)
-        return cells[..., 0], cells[..., 1] / np.maximum(cells[..., 0], 1e-6)
+        cells = self.cells(grid)
+        return cells[..., 0], cells[..., 1]
+
+    def cells(self, grid: int) -> Array:
+        """The same with that foliage's mean normal after them, as (grid, grid, 5)."""
+        layers = self.blade_table.astype(np.float32).T
+        size, area = (grid, grid), cv2.INTER_AREA
+        cells = np.dstack([cv2.resize(x[self.blade_map], size, interpolation=area) for x in layers])
+        cells[..., 1:] /= np.maximum(cells[..., :1], 1e-6)
+        return cells
 
 
 def measure(blades: Mesh | None, camera: Camera, blade_map: Array) -> Truth:
     if blades is None:
-        return Truth(np.empty(0), np.empty(0), np.full(blade_map.shape, np.nan, np.float32))
+        return Truth(np.empty(0), np.empty(0), blade_map, np.zeros((1, 5)))
     points = blades.points
     rows, columns = points.shape[1:3]
     facets = (
@@ -65,11 +75,14 @@ def measure(blades: Mesh | None, camera: Camera, blade_map: Array) -> Truth:
 
     sight = unit(blades.centres - camera.position)
     magnification = camera.distance / camera.project(blades.centres)[1]
-    facing = np.abs(np.einsum("nrci,ni->nrc", facets, sight)).sum(axis=(1, 2))
+    away = np.einsum("nrci,ni->nrc", facets, sight)
+    facing = np.abs(away).sum(axis=(1, 2))
     off_axis = np.maximum(sight @ camera.axes[2], 1e-3)
-    unhidden_px = facing * (magnification * camera.frame_px) ** 2 / off_axis
+    unhidden_px = facing * (magnification * camera.unit_px) ** 2 / off_axis
     seen_px = np.bincount(blade_map.ravel(), minlength=len(points) + 1)[1:]
     visible = seen_px > VISIBLE_SHARE * unhidden_px
     lengths = np.linalg.norm(points[:, -1].mean(axis=1) - points[:, 0].mean(axis=1), axis=1)
-    angle_map = np.concatenate([[np.nan], angles]).astype(np.float32)[blade_map]
-    return Truth(angles[visible], (lengths * magnification)[visible], angle_map)
+    lengths = lengths * magnification / camera.span
+    normals = -unit(np.einsum("nrci,nrc->ni", facets, np.sign(away))) @ camera.axes.T
+    table = np.vstack([np.zeros(5), np.column_stack([np.ones(len(angles)), angles, normals])])
+    return Truth(angles[visible], lengths[visible], blade_map, table)
