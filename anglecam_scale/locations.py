@@ -9,6 +9,7 @@ PACKAGE = Path(__file__).parent
 SAMPLE = PACKAGE / "sample"
 TILT_SCENES = PACKAGE / "scenes" / "tilt_set.parquet"
 WEIGHTS = PACKAGE / "models" / "weights"
+INT8_CALIBRATION = WEIGHTS / "int8.npz"
 # A wheel carries schemas/ inside the package; a checkout has it at the root.
 SCHEMAS = PACKAGE / "schemas" if (PACKAGE / "schemas").is_dir() else PACKAGE.parent / "schemas"
 

@@ -70,7 +70,7 @@ def main() -> None:
     reference = None
     for precision in reversed(CUDA_PRECISIONS):
         engine = TorchEngine(
-            PublishedNetwork(weights).eval(), MEASURE_PX, given.device, precision, 1
+            PublishedNetwork(weights).eval(), [decoded[:1]], given.device, precision, 1
         )
         reference = engine(decoded) if reference is None else reference
         report(f"{engine.name}, pixels", partial(engine, decoded), reference, given.count, 3)

@@ -27,6 +27,7 @@ from PIL import Image, ImageOps
 
 from anglecam_scale.analysis.query import query
 from anglecam_scale.imaging import decode
+from anglecam_scale.imaging.resize import stacked
 from anglecam_scale.locations import PACKAGE, data_dir
 from anglecam_scale.models import networks
 from anglecam_scale.models.engines.choice import best_runtime, load_engine
@@ -70,7 +71,7 @@ def bare_rate(folder: Path, model: str, keep_all: bool) -> float:
         files = [file.read_bytes() for file in batch]
         scores = screen(np.stack([decode.preview(file).pixels for file in files]))[:, SCORE]
         if kept := list(compress(files, keep_all | (scores >= PASS_SCORE))):
-            measure(np.stack([decode.full(file).pixels for file in kept]))
+            measure(*stacked(map(decode.model_input, kept)))
 
     files, began = sorted(folder.glob("*.jpg")), time.perf_counter()
     with ThreadPoolExecutor(threads + 1) as pool:

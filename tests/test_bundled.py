@@ -6,15 +6,16 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from anglecam_scale.imaging import decode
+from anglecam_scale.imaging.resize import stacked
 from anglecam_scale.locations import SAMPLE
 from anglecam_scale.models.bundled import PATCHES, TAPS, BundledNetwork, Head
 from anglecam_scale.models.bundled_interval import WEIGHTS_FILE, calibrate, mean_angle_interval
 from anglecam_scale.models.liad import NODES_DEG, mean_angle
-from anglecam_scale.training import scores
-from anglecam_scale.training.bundled_features import as_input
-from anglecam_scale.training.bundled_fit import Examples, Recipe, fit
-from anglecam_scale.training.bundled_photos import VIEWS, real_photos
+from anglecam_scale.models.predictor import input_of
+from anglecam_scale.training import scores, screen_examples
+from anglecam_scale.training.bundled_features import Examples, as_input
+from anglecam_scale.training.bundled_fit import Recipe, fit
+from anglecam_scale.training.bundled_photos import corrected_labels, real_photos
 
 
 @pytest.fixture(scope="module")
@@ -27,8 +28,8 @@ def sample():
     with (SAMPLE / "truth.csv").open(newline="") as file:
         rows = [row for row in csv.DictReader(file) if row["label"] == "usable"][:20]
     files = [SAMPLE / "photos" / row["photo_id"] / "medium.jpg" for row in rows]
-    photos = np.stack([decode.full(file.read_bytes()).pixels for file in files])
-    return torch.from_numpy(photos), np.array([float(row["mean_angle_deg"]) for row in rows])
+    photos, aspects = map(torch.from_numpy, stacked(map(input_of, files)))
+    return photos, aspects, np.array([float(row["mean_angle_deg"]) for row in rows])
 
 
 def peak_at(angles_deg):
@@ -36,8 +37,8 @@ def peak_at(angles_deg):
 
 
 def test_it_halves_a_constants_error_on_the_rendered_sample(network, sample):
-    photos, true = sample
-    liad = network(photos).numpy()
+    photos, aspects, true = sample
+    liad = network(photos, aspects).numpy()
     assert liad.shape == (20, 43)
     assert liad.sum(axis=1) == pytest.approx(1, abs=1e-5)
     assert scores.rmse(mean_angle(liad), true) < true.std() / 2
@@ -48,16 +49,30 @@ def test_it_halves_a_constants_error_on_the_rendered_sample(network, sample):
 
 @pytest.mark.filterwarnings("ignore")
 def test_a_trace_takes_any_batch_size(network, sample):
-    photos = sample[0]
-    traced = torch.jit.trace(network, photos[:1], check_trace=False)
-    assert torch.allclose(traced(photos[:3]), network(photos[:3]), atol=1e-5)
+    photos, aspects = sample[0][:3], sample[1][:3]
+    traced = torch.jit.trace(network, (photos[:1], aspects[:1]), check_trace=False)
+    assert torch.allclose(traced(photos, aspects), network(photos, aspects), atol=1e-5)
+
+
+def test_the_same_pixels_are_flatter_leaves_if_the_photo_was_wide(network, sample):
+    photos = sample[0][:4]
+    tall, wide = (mean_angle(network(photos, torch.full((4,), x)).numpy()) for x in (0.6, 1.7))
+    assert (tall > wide + 2).all()
+
+
+def test_a_model_trained_without_aspects_ignores_them(sample):
+    """As 0.2.0 stored users' models."""
+    weights = load_file(WEIGHTS_FILE)
+    del weights["stretch"]
+    network, photo = BundledNetwork(weights).requires_grad_(False), sample[0][:1]
+    assert torch.equal(*(network(photo, torch.tensor([aspect])) for aspect in (0.6, 1.7)))
 
 
 def test_half_precision_agrees_even_on_blank_photos(network, sample):
     photos = torch.stack([sample[0][1], torch.zeros_like(sample[0][0])])
     half = copy.deepcopy(network).half()
-    assert mean_angle(half(photos).numpy()) == pytest.approx(
-        mean_angle(network(photos).numpy()), abs=0.3
+    assert mean_angle(half(photos, sample[1][:2]).numpy()) == pytest.approx(
+        mean_angle(network(photos, sample[1][:2]).numpy()), abs=0.3
     )
 
 
@@ -76,18 +91,22 @@ def test_fitting_learns_an_angle_written_into_the_features():
     angles = rng.uniform(15, 75, 48).astype(np.float32)
     features = rng.integers(-20, 20, (48, PATCHES, len(TAPS) * 384), np.int8)
     features[..., :200] += (angles - 45).astype(np.int8)[:, None, None]
+    quarters = torch.ones(48, PATCHES, 4, 5)
+    quarters[..., 1] = torch.tensor(angles)[:, None, None]
     truth = {
         "liad": torch.tensor(peak_at(angles), dtype=torch.float32),
-        "cover": torch.ones(48, PATCHES),
-        "patch_angle": torch.tensor(angles)[:, None].expand(-1, PATCHES),
+        "quarters": quarters,
         "pitch": torch.zeros(48),
+        "aspect": torch.ones(48),
     }
-    photos = [np.stack([image] * VIEWS) for image in features[:2]]
-    examples = Examples(list(features[:32]), truth, photos, torch.tensor([angles[0], np.nan]))
+    renders = Examples(list(features[:32]), truth)
+    labels = {"angle": torch.tensor(angles[:2].repeat(2)), "aspect": torch.ones(4)}
+    photos = Examples(list(features[:2].repeat(2, axis=0)), labels)
     torch.manual_seed(0)
     head = Head(width=32, depth=1)
-    fit(head, examples, Recipe(steps=80, renders=8, photos=2, patches=8, rate=5e-3), lambda _: None)
-    predicted = mean_angle(head(as_input(features[32:])).liad.detach().numpy())
+    recipe = Recipe(steps=80, renders=8, photos=2, patches=8, rate=5e-3)
+    fit(head, renders, photos, recipe, lambda: None)
+    predicted = mean_angle(head(as_input(features[32:]), torch.ones(16)).liad.detach().numpy())
     assert scores.rmse(predicted, angles[32:]) < angles[32:].std() / 2
 
 
@@ -95,6 +114,12 @@ def test_no_real_photo_is_in_two_splits():
     splits = [{p.name for p in real_photos(name)} for name in ("train", "development", "test")]
     assert all(splits)
     assert len(set.union(*splits)) == sum(map(len, splits))
+
+
+def test_no_later_label_is_of_a_frozen_photo(data):
+    frozen = {photo.name for photo in real_photos("test")}
+    assert not frozen & set(corrected_labels())
+    assert not {data / name for name in frozen} & {x.file for x in screen_examples.crops()}
 
 
 def test_scores_tell_following_the_truth_from_matching_it():

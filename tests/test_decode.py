@@ -68,7 +68,9 @@ def test_orientation_is_applied_once(read, format, orientation, as_stored):
     tags = Image.Exif()
     tags[Base.Orientation] = orientation
     stored = PICTURE.reduce(4).transpose(Image.Transpose[as_stored])
-    assert np.abs(corners(read(encoded(stored, format, exif=tags.tobytes()))) - CORNERS).max() <= 8
+    decoded = read(encoded(stored, format, exif=tags.tobytes()))
+    assert np.abs(corners(decoded) - CORNERS).max() <= 8
+    assert decoded.aspect == pytest.approx(4 / 3)
 
 
 def with_tags(taken, gps):

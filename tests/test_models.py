@@ -23,6 +23,7 @@ from anglecam_scale.models import downloads, liad, networks, verdicts
 from anglecam_scale.models.engines import choice, drift
 from anglecam_scale.models.predictor import Predictor
 from anglecam_scale.models.published import read_checkpoint
+from anglecam_scale.models.screen import OUTPUTS, ScreenNetwork
 from anglecam_scale.training import screen_examples
 
 
@@ -157,6 +158,20 @@ def test_the_gate_spares_the_screen_most_photos_and_loses_few(data):
     assert (gated[~screened, verdicts.SCORE] < verdicts.PASS_SCORE).all()
 
 
+def test_a_screen_without_patch_heads_reads_what_it_was_trained_on():
+    """As 0.2.0 stored users' screens."""
+    shipped = load_file(networks.SCREEN_FILE)
+    weights = {name: w for name, w in shipped.items() if not name.startswith("patch_heads")}
+    network, photos = ScreenNetwork(weights), torch.from_numpy(previews(sample_files()[:2]))
+    backbone, expected = network.features.tokens.backbone, []
+    for tokens in map(backbone.vit.norm, backbone.tokens_after(photos, (8, 10, 12))):
+        top, bottom = tokens[:, 1:51].mean(1), tokens[:, 51:].mean(1)
+        expected += [tokens[:, 0], (top + bottom) / 2, top - bottom]
+    nothing = torch.zeros(2, OUTPUTS)
+    torch.testing.assert_close(network.features(photos), torch.cat([*expected, nothing], dim=1))
+    assert not torch.allclose(network(photos), ScreenNetwork(shipped)(photos))
+
+
 def test_only_the_screen_that_taught_the_gate_has_it(tmp_path):
     save_file(load_file(networks.SCREEN_FILE), tmp_path / "mine.safetensors", {"by": "a user"})
     assert networks.screen(str(tmp_path / "mine.safetensors")).gate is None
@@ -167,7 +182,7 @@ def test_only_the_screen_that_taught_the_gate_has_it(tmp_path):
 def test_an_engine_that_drifts_is_not_used(monkeypatch, tmp_path):
     monkeypatch.setattr(choice, "cache_dir", lambda _: tmp_path)
     monkeypatch.setattr(choice, "_candidates", lambda *_: ("any", ["float16", "float32"]))
-    monkeypatch.setattr(drift, "_PHOTOS", 1)
+    monkeypatch.setattr(drift, "_PHOTOS", 3)
     screen = replace(networks.screen(), gate=None)
     assert choice.load_engine(screen, "torch", 2).name == "torch-cpu-float16"
 

@@ -39,9 +39,11 @@ class Engines:
 
     def __init__(self):
         self.counts, self.stop_after = {"screen": 0, "bundled": 0}, np.inf
+        self.aspects = None
 
     def __call__(self, network, *_):
-        def run(photos):
+        def run(photos, aspects=None):
+            self.aspects = self.aspects if aspects is None else aspects
             if self.counts["bundled"] >= self.stop_after:
                 raise KeyboardInterrupt
             self.counts[network.layout] += len(photos)
@@ -348,6 +350,7 @@ def test_the_crop_is_what_the_model_sees(tmp_path, engines):
         return result.frames["mean_angle_deg"][0]
 
     assert angle(["oak=96,0,192,64"]) - angle((0, 0, 0.5, 1)) == pytest.approx(40, abs=1)
+    assert engines.aspects == [96 / 64]
     for crop, message in (("0,0,500,64", "192×64"), ("5,5,1,1", "no region"), ("x=0,0,1,1", "oak")):
         with pytest.raises(UsageError, match=message):
             angle(crop)

@@ -16,10 +16,12 @@ from typer.testing import CliRunner
 
 from anglecam_scale.cli import train_command
 from anglecam_scale.errors import UsageError
+from anglecam_scale.imaging.resize import stacked
 from anglecam_scale.labels.label_set import read_labels
 from anglecam_scale.labels.screen_labels import write_verdict
 from anglecam_scale.models import networks, verdicts
 from anglecam_scale.models.liad import mean_angle
+from anglecam_scale.models.predictor import input_of
 from anglecam_scale.retraining import depth, fitting, recipes, selection, splits, views
 from anglecam_scale.retraining.challenge import mean_angles
 from anglecam_scale.retraining.examples import example, pixels
@@ -43,9 +45,11 @@ def labels(tmp_path):
 
 
 def outputs(network, photos):
-    batch = np.stack([pixels(photo, network.layout == "screen") for photo in photos])
+    inputs = stacked(map(input_of, photos))
+    if network.is_screen:
+        inputs = [np.stack([pixels(photo, for_screen=True) for photo in photos])]
     with torch.no_grad():
-        return network.build()(torch.from_numpy(batch)).numpy()
+        return network.build()(*map(torch.from_numpy, inputs)).numpy()
 
 
 def test_the_class_token_alone_gives_the_whole_blocks_outputs_and_gradients(checkpoint):
@@ -55,7 +59,7 @@ def test_the_class_token_alone_gives_the_whole_blocks_outputs_and_gradients(chec
     whole.requires_grad_(False).backbone.vit.blocks[11].requires_grad_(True)
     with torch.no_grad():
         activations = cut.frozen(photos)
-    expected, found = whole(photos), cut(activations)
+    expected, found = whole(photos), cut(activations, torch.ones(1))
     torch.testing.assert_close(found, expected)
     for liad in (expected, found):
         liad[0, 3].log().backward()

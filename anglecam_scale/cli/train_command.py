@@ -70,9 +70,7 @@ def train(
     options: dict[str, Any] = dict(locals())
     from anglecam_scale.cli.progress_bar import progress_bar
     from anglecam_scale.retraining import fitting, run
-    from anglecam_scale.storage.destination import for_writing
 
-    for_writing(out)
     with progress_bar() as reporter:
         trained = run.train(say=reporter.say, **options)
     if not isinstance(trained, fitting.Trained):

@@ -16,14 +16,14 @@ from anglecam_scale.evaluation import phylogeny
 from anglecam_scale.evaluation.collar_evaluation import CollarEvaluation, evaluate_collars
 from anglecam_scale.evaluation.comparison import Comparison, distance_deg
 from anglecam_scale.evaluation.manual_angles import Zero, has_angles
-from anglecam_scale.imaging.resize import Pixels, for_screening
+from anglecam_scale.imaging.resize import Squashed, for_screening
 from anglecam_scale.labels.label_set import LabelledPhoto, read_labels
 from anglecam_scale.labels.picks import picks_of
 from anglecam_scale.labels.split_table import split_name
 from anglecam_scale.maize.actor_options import is_maize, refuse_options
 from anglecam_scale.models import networks
 from anglecam_scale.models.liad import mean_angle
-from anglecam_scale.models.predictor import Predictor, pixels_of
+from anglecam_scale.models.predictor import Predictor, input_of
 from anglecam_scale.models.verdicts import modality_of
 from anglecam_scale.sources.local_files import printable
 from anglecam_scale.storage.destination import for_writing
@@ -206,10 +206,10 @@ def _overlaps(scored: list[LabelledPhoto], everything: list[LabelledPhoto]) -> l
 def _compared(photos: list[LabelledPhoto], predictor: Predictor) -> Comparison:
     modalities = []
 
-    def loaded(photo: LabelledPhoto) -> Pixels:
-        pixels = pixels_of(photo.photo)
-        modalities.append(modality_of(for_screening(pixels)))
-        return pixels
+    def loaded(photo: LabelledPhoto) -> Squashed:
+        shown = input_of(photo.photo)
+        modalities.append(modality_of(for_screening(shown.pixels)))
+        return shown
 
     predicted = predictor.liads(map(loaded, photos))
     labelled = np.stack([photo.liads[0] for photo in photos])

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from anglecam_scale.imaging import decode
+from anglecam_scale.imaging.resize import Squashed
 from anglecam_scale.locations import TILT_SCENES
 from anglecam_scale.models import liad, networks
 from anglecam_scale.models.predictor import Predictor
@@ -26,7 +27,8 @@ class TiltError:
 
 def tilt_curve(model: str = networks.PUBLISHED) -> list[TiltError]:
     scenes = pq.read_table(TILT_SCENES).sort_by([("plant", "ascending")])
-    photos = (decode.full(photo.as_py()).pixels for photo in scenes["photo"])
+    pixels = (decode.upright(photo.as_py()) for photo in scenes["photo"])
+    photos = map(Squashed, pixels, scenes["aspect"].to_pylist())
     predicted = liad.mean_angle(Predictor(model).liads(photos))
     true, pitches = scenes["mean_angle_deg"].to_numpy(), scenes["pitch_deg"].to_numpy()
     errors = predicted - true

@@ -13,7 +13,14 @@ import pillow_heif
 from PIL import Image, UnidentifiedImageError
 
 from anglecam_scale.imaging import exif
-from anglecam_scale.imaging.resize import SCREEN_PX, Pixels, for_measuring, for_screening
+from anglecam_scale.imaging.resize import (
+    SCREEN_PX,
+    Pixels,
+    Squashed,
+    aspect_of,
+    for_screening,
+    squashed,
+)
 from anglecam_scale.reasons import Failure, PhotoError
 
 # Naming them keeps a stranger's file from Pillow's other readers, one of which runs Ghostscript.
@@ -35,6 +42,7 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MA
 @dataclass(frozen=True)
 class Decoded:
     pixels: Pixels
+    aspect: float  # width over height, of the upright photo
     longer_side_px: int
     capture: exif.Capture
 
@@ -50,13 +58,20 @@ def preview(data: bytes) -> Decoded:
         if pixels is None:
             image.draft("RGB", (SCREEN_PX, SCREEN_PX))
             pixels = _upright(image)
-        return Decoded(for_screening(pixels), longer_side_px, exif.capture(image))
+        return Decoded(
+            for_screening(pixels), aspect_of(pixels), longer_side_px, exif.capture(image)
+        )
 
 
 def full(data: bytes) -> Decoded:
     """The angle model's input. Every pixel is decoded, since a scaled decode moves its answer."""
     with _opened(data) as image:
-        return Decoded(for_measuring(_upright(image)), max(image.size), exif.capture(image))
+        return Decoded(*squashed(_upright(image)), max(image.size), exif.capture(image))
+
+
+def model_input(data: bytes) -> Squashed:
+    decoded = full(data)
+    return Squashed(decoded.pixels, decoded.aspect)
 
 
 def upright(data: bytes) -> Pixels:
@@ -128,4 +143,5 @@ def _to_8_bits(image: Image.Image) -> Image.Image:
 def whole(data: bytes) -> Decoded:
     """The maize actor's input: `upright`, with what EXIF says."""
     with _opened(data) as image:
-        return Decoded(_upright(image), max(image.size), exif.capture(image))
+        pixels = _upright(image)
+        return Decoded(pixels, aspect_of(pixels), max(image.size), exif.capture(image))

@@ -3,6 +3,9 @@
 OpenCV is imported late, so that the networks load on a machine with only PyTorch.
 """
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,6 +13,26 @@ Pixels = NDArray[np.uint8]
 
 MEASURE_PX = 224
 SCREEN_PX = 140
+
+
+class Squashed(NamedTuple):
+    """What an angle model is shown. Without the aspect, a wide photo's leaves look steeper."""
+
+    pixels: Pixels
+    aspect: float
+
+
+def squashed(photo: Pixels) -> Squashed:
+    return Squashed(for_measuring(photo), aspect_of(photo))
+
+
+def aspect_of(photo: Pixels) -> float:
+    return photo.shape[1] / photo.shape[0]
+
+
+def stacked(photos: Iterable[Squashed]) -> tuple[Pixels, NDArray[np.float32]]:
+    pixels, aspects = zip(*photos, strict=True)
+    return np.stack(pixels), np.array(aspects, np.float32)
 
 
 def for_measuring(photo: Pixels) -> Pixels:

@@ -15,14 +15,17 @@ from anglecam_scale.models.liad import NODES_DEG
 
 PATCHES = (MEASURE_PX // PATCH_PX) ** 2
 TAPS = (5, 7, 9, 12)  # early blocks hold edges and shading, late ones the layout of the scene
+_WIDEST = 2.5  # beyond this aspect, either way, the head is told this one
 
 
 class Taps(nn.Module):
     """8-bit photos to the normalised patch tokens of several blocks, side by side."""
 
-    def __init__(self) -> None:
+    def __init__(self, quantised: bool = False) -> None:
         super().__init__()
         self.backbone = Backbone(dinov2_weights(), MEASURE_PX)
+        if quantised:
+            int8_blocks.quantise_finely(self.backbone.vit, TAPS[-1])
 
     def forward(self, photos: Tensor) -> Tensor:
         tapped = self.backbone.tokens_after(photos, TAPS)
@@ -36,6 +39,7 @@ class Reading(NamedTuple):
     cover_logit: Tensor
     patch_angle_deg: Tensor
     pitch_deg: Tensor
+    tokens: Tensor
 
 
 class Head(nn.Module):
@@ -47,6 +51,7 @@ class Head(nn.Module):
         super().__init__()
         self.project = nn.Linear(len(TAPS) * WIDTH, width)
         self.positions = nn.Parameter(torch.zeros(PATCHES, width))
+        self.stretch = nn.Parameter(0.7 * torch.randn(width))
         blocks = (Block(width, num_heads=width // 32, mlp_ratio=2) for _ in range(depth))
         self.mix = nn.Sequential(*blocks, nn.LayerNorm(width))
         self.per_patch = nn.Linear(width, 3)
@@ -54,10 +59,13 @@ class Head(nn.Module):
         shares = (torch.arange(len(NODES_DEG)) + 0.5) / len(NODES_DEG)
         self.register_buffer("log_shares", torch.stack([shares, 1 - shares]).log(), False)
 
-    def forward(self, features: Tensor, patches: Tensor | None = None) -> Reading:
+    def forward(self, features: Tensor, aspects: Tensor, patches: Tensor | None = None) -> Reading:
         """`patches` says which patches the features are of, when training leaves some out."""
         positions = self.positions if patches is None else self.positions[patches]
-        tokens = self.mix(self.project(features) + positions)
+        stretch = aspects.clamp(1 / _WIDEST, _WIDEST).log().to(features.dtype)
+        tokens = self.mix(
+            self.project(features) + positions + stretch[:, None, None] * self.stretch
+        )
         cover, angle, say = self.per_patch(tokens).unbind(-1)
         weights = (torch.sigmoid(cover) * torch.sigmoid(say)).unsqueeze(-1) + 1e-3
         pooled = (tokens * weights).mean(dim=1) / weights.mean(dim=1)
@@ -65,19 +73,19 @@ class Head(nn.Module):
         mean, concentration = torch.sigmoid(centre), 1 + 40 * torch.sigmoid(narrowness - 1.5)
         exponents = torch.stack([mean, 1 - mean], dim=-1) * concentration.unsqueeze(-1) - 1
         logits = (exponents.unsqueeze(-1) * self.log_shares.float()).sum(dim=1)
-        return Reading(logits.softmax(dim=-1), cover, 45 + 20 * angle, 15 * pitch)
+        return Reading(logits.softmax(dim=-1), cover, 45 + 20 * angle, 15 * pitch, tokens)
 
 
 class BundledNetwork(nn.Module):
-    """8-bit photos (batch, 224, 224, 3) to probabilities on `NODES_DEG`."""
+    """8-bit photos (batch, 224, 224, 3) and their aspects to probabilities on `NODES_DEG`."""
 
     def __init__(self, weights: Mapping[str, Tensor], quantised: bool = False) -> None:
         super().__init__()
-        self.taps = Taps()
-        if quantised:
-            int8_blocks.quantise_finely(self.taps.backbone.vit, TAPS[-1])
-        self.head = Head(depth=sum(name.endswith("attn.qkv.weight") for name in weights))
+        self.taps = Taps(quantised)
+        width = len(weights["project.bias"])
+        self.head = Head(width, depth=sum(name.endswith("attn.qkv.weight") for name in weights))
+        weights = {"stretch": torch.zeros(width), **weights}  # models from 0.2.0 have none
         self.head.load_state_dict({name: weights[name] for name in self.head.state_dict()})
 
-    def forward(self, photos: Tensor) -> Tensor:
-        return self.head(self.taps(photos)).liad
+    def forward(self, photos: Tensor, aspects: Tensor) -> Tensor:
+        return self.head(self.taps(photos), aspects).liad

@@ -9,10 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from anglecam_scale.locations import WEIGHTS
+from anglecam_scale.locations import INT8_CALIBRATION
 from anglecam_scale.models.int8 import Int8Linear
 
-CALIBRATION = WEIGHTS / "int8.npz"
 _LAYERS = ("attn.qkv", "attn.proj", "mlp.fc1", "mlp.fc2")
 PATCH_SMOOTHING = 0.85  # high, because the nudges make up for most of what it costs the weights
 
@@ -36,7 +35,7 @@ def quantise_finely(vit: Any, count: int) -> None:
     Errors in the patches largely average out, but the published model's answer is read from the
     class token. So that takes a path of its own, on which only the weights are rounded.
     """
-    with np.load(CALIBRATION) as file:
+    with np.load(INT8_CALIBRATION) as file:
         found = {name: torch.from_numpy(values) for name, values in file.items()}
     for index in range(count):
         for_token, for_patches = [], []

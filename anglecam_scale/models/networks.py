@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from anglecam_scale.errors import UsageError
@@ -52,6 +53,10 @@ class Network:
         """Their digests in the weight cache."""
         backbone = [] if self.layout == "published" else [downloads.DINOV2_SHA256]
         return [self.sha256, *backbone, *([self.gate.network.sha256] if self.gate else [])]
+
+    def blank_inputs(self, photos: int = 1) -> list[Values]:
+        pixels = np.zeros((photos, self.input_px, self.input_px, 3), np.uint8)
+        return [pixels] if self.is_screen else [pixels, np.ones(photos, np.float32)]
 
     def interval_table(self) -> "Values | None":
         """None for a model that was not calibrated."""

@@ -41,7 +41,8 @@ class PublishedNetwork(nn.Module):
         )
         self.head.load_state_dict(under("head.", weights))
 
-    def forward(self, photos: Tensor) -> Tensor:
+    def forward(self, photos: Tensor, _aspects: Tensor | None = None) -> Tensor:
+        """It was trained without the aspect, and takes it only so that angle models look alike."""
         return self.head(self.backbone.class_token(photos)).float().softmax(dim=1)
 
 

@@ -8,16 +8,16 @@ from torch import Tensor, nn
 
 from anglecam_scale.imaging.resize import SCREEN_PX
 from anglecam_scale.models import int8_blocks, verdicts
-from anglecam_scale.models.backbone import WIDTH, Backbone, dinov2_weights, under
+from anglecam_scale.models.backbone import PATCH_PX, WIDTH, Backbone, dinov2_weights, under
 from anglecam_scale.reasons import Rejection
 
 
 class Design(NamedTuple):
     size_px: int
-    depths: tuple[int, int, int]  # of the blocks that the head reads
+    depths: tuple[int, ...]  # of the blocks that the heads read
 
 
-SCREEN = Design(SCREEN_PX, (8, 10, 12))
+SCREEN = Design(SCREEN_PX, (6, 8, 10, 12))
 GATE = Design(98, (6, 8, 9))  # a third of the work
 FEATURES = 3 * 3 * WIDTH
 OUTPUTS = 2 + len(Rejection)
@@ -25,8 +25,8 @@ PITCH_UNIT_DEG = 30.0
 _TILT_SOFTNESS_DEG = 3.0
 
 
-class ScreenFeatures(nn.Module):
-    """From a few blocks: the class token, the mean patch, and top half minus bottom half."""
+class ScreenTokens(nn.Module):
+    """8-bit photos to the normalised tokens of a few blocks, side by side."""
 
     def __init__(self, design: Design = SCREEN) -> None:
         super().__init__()
@@ -37,12 +37,52 @@ class ScreenFeatures(nn.Module):
         if (size_px := self.design.size_px) != SCREEN_PX:
             planes = photos.permute(0, 3, 1, 2).to(self.backbone.mean.dtype)
             photos = nn.functional.interpolate(planes, size_px, mode="bilinear").permute(0, 2, 3, 1)
-        features = []
-        for tokens in self.backbone.tokens_after(photos, self.design.depths):
-            normed = self.backbone.vit.norm(tokens)
-            top, bottom = (half.mean(1) for half in normed[:, 1:].chunk(2, dim=1))
-            features += [normed[:, 0], (top + bottom) / 2, top - bottom]
-        return torch.cat(features, dim=1)
+        tapped = self.backbone.tokens_after(photos, self.design.depths)
+        return torch.cat([self.backbone.vit.norm(tokens) for tokens in tapped], dim=-1)
+
+
+def pooled(tokens: Tensor) -> Tensor:
+    """Of the last three blocks: the class token, the mean patch, and top half minus bottom."""
+    top, bottom = (half.mean(1) for half in tokens[:, 1:].chunk(2, dim=1))
+    parts = tokens[:, 0], (top + bottom) / 2, top - bottom
+    return torch.stack([x[:, -3 * WIDTH :].unflatten(1, (3, WIDTH)) for x in parts], 2).flatten(1)
+
+
+class PatchHead(nn.Module):
+    """Judges each patch among its neighbours before pooling. A mean loses the size of leaves."""
+
+    def __init__(self, width: int = 64) -> None:
+        super().__init__()
+        self.side, channels = SCREEN.size_px // PATCH_PX, len(SCREEN.depths) * WIDTH
+        self.from_token, self.from_patches = nn.Linear(channels, width), nn.Linear(channels, width)
+        self.positions = nn.Parameter(torch.zeros(self.side**2, width))
+        self.around = nn.Conv2d(width, width, 3, padding=1, groups=width)
+        self.each = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GELU())
+        self.hidden = nn.Sequential(nn.Dropout(0.2), nn.Linear(5 * width, 2 * width), nn.GELU())
+        self.out = nn.Linear(2 * width, OUTPUTS)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        patches = self.from_patches(tokens)[:, 1:] + self.positions
+        grid = nn.functional.gelu(patches).unflatten(1, (self.side, -1)).permute(0, 3, 1, 2)
+        patches = self.each(patches + self.around(grid).permute(0, 2, 3, 1).flatten(1, 2))
+        summary = [2 * patches.mean(1), patches.amax(1), self.from_token(tokens[:, 0])]
+        return self.out(self.hidden(torch.cat(summary, dim=1)))
+
+
+class ScreenFeatures(nn.Module):
+    """All that retraining leaves alone: the pooled tokens, then the sum of any patch heads."""
+
+    def __init__(self, weights: Mapping[str, Tensor], design: Design) -> None:
+        super().__init__()
+        self.tokens = ScreenTokens(design)
+        count = sum(name.endswith(".positions") for name in weights)
+        self.patch_heads = nn.ModuleList(PatchHead() for _ in range(count))
+        self.patch_heads.load_state_dict(under("patch_heads.", weights))
+
+    def forward(self, photos: Tensor) -> Tensor:
+        features = pooled(tokens := self.tokens(photos))
+        nothing = torch.zeros_like(features[:, :OUTPUTS])
+        return torch.cat([features, sum((head(tokens) for head in self.patch_heads), nothing)], 1)
 
 
 class ScreenHead(nn.Module):
@@ -59,8 +99,8 @@ class ScreenHead(nn.Module):
         self.out = nn.Linear(hidden, OUTPUTS)
 
     def forward(self, features: Tensor) -> Tensor:
-        standard = (features - self.mean) / self.deviation
-        return self.out(nn.functional.gelu(self.hidden(standard)))
+        standard = (features[:, :FEATURES] - self.mean) / self.deviation
+        return self.out(nn.functional.gelu(self.hidden(standard))) + features[:, FEATURES:]
 
 
 class ScreenNetwork(nn.Module):
@@ -68,12 +108,12 @@ class ScreenNetwork(nn.Module):
         self, weights: Mapping[str, Tensor], quantised: bool = False, design: Design = SCREEN
     ) -> None:
         super().__init__()
-        self.features = ScreenFeatures(design)
+        self.features = ScreenFeatures(weights, design)
         self.head = ScreenHead(len(weights["head.hidden.bias"]))
         self.head.load_state_dict(under("head.", weights))
         if quantised:
             ranges = under("range.backbone.vit.", weights)
-            int8_blocks.quantise_roughly(self.features.backbone.vit, ranges)
+            int8_blocks.quantise_roughly(self.features.tokens.backbone.vit, ranges)
 
     def forward(self, photos: Tensor) -> Tensor:
         return outputs_of(self.head(self.features(photos)).float())

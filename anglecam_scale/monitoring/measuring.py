@@ -16,7 +16,14 @@ import numpy as np
 
 from anglecam_scale.errors import AngleCamError, UnavailableError, UsageError
 from anglecam_scale.imaging import light
-from anglecam_scale.imaging.resize import SCREEN_PX, Pixels, for_measuring, for_screening
+from anglecam_scale.imaging.resize import (
+    SCREEN_PX,
+    Pixels,
+    Squashed,
+    for_screening,
+    squashed,
+    stacked,
+)
 from anglecam_scale.models import liad, networks
 from anglecam_scale.models.engines import Engine
 from anglecam_scale.models.engines.choice import best_runtime, load_engine
@@ -42,7 +49,7 @@ CREATE TABLE IF NOT EXISTS views (key TEXT PRIMARY KEY, output BLOB);
 
 @dataclass(frozen=True)
 class _View:
-    pixels: Pixels
+    measured: Squashed
     preview: Pixels
     thumbnail: bytes
 
@@ -117,7 +124,7 @@ class Measurer:
 
     def _view(self, frame: Frame, optics: Optics) -> _View:
         view = optics.view(photo := self._reader.photo(frame))
-        return _View(for_measuring(view), for_screening(view), camera_moves.thumbnail(photo))
+        return _View(squashed(view), for_screening(view), camera_moves.thumbnail(photo))
 
     def _view_or_flag(self, frame: Frame, optics: Optics) -> _View | None:
         try:
@@ -150,7 +157,7 @@ class Measurer:
         faults = {key: light.fault(view.preview) for key, view in views.items()}
         rows: list[tuple[Any, ...]] = [(k, f, None, None, None) for k, f in faults.items() if f]
         if lit := {key: view for key, view in views.items() if not faults[key]}:
-            outputs = self._engine(self._model)(np.stack([view.pixels for view in lit.values()]))
+            outputs = self._engine(self._model)(*stacked(view.measured for view in lit.values()))
             if not np.isfinite(outputs).all():
                 raise AngleCamError(
                     f"{self._model.version} gave values that are not numbers. Try --exact."

@@ -15,10 +15,11 @@ from anglecam_scale.errors import UsageError
 from anglecam_scale.labels.label_set import read_labels
 from anglecam_scale.models import networks
 from anglecam_scale.models.liad import mean_angle
+from anglecam_scale.models.predictor import input_of
 from anglecam_scale.models.registry import Registry, Version
 from anglecam_scale.retraining import fitting, loop, recipes, selection, splits
 from anglecam_scale.retraining.activations import Activations
-from anglecam_scale.retraining.examples import Example, Values, pixels
+from anglecam_scale.retraining.examples import Example, Values
 from anglecam_scale.retraining.learners import learner
 from anglecam_scale.storage.lease import sole_writer
 from anglecam_scale.training.scores import bootstrap, rmse
@@ -156,7 +157,8 @@ def mean_angles(model: str, photos: Sequence[Path]) -> Values:
     """By way of the kept activations, so that the holdout passes the backbone only once."""
     network = learner(networks.angle_model(model), recipes.FAST).eval()
     kept = Activations(network.frozen, torch.device("cpu"))
-    liads = [network(kept.load(kept.keep([pixels(photo)]))) for photo in photos]
+    inputs = map(input_of, photos)
+    liads = [network(kept.load(kept.keep([x.pixels])), torch.tensor([x.aspect])) for x in inputs]
     return mean_angle(torch.cat(liads).numpy())
 
 

@@ -26,6 +26,7 @@ class Example:
     photo: Path
     sha256: str  # of the photo alone, so that it outlasts a new name or label
     sketch: Values  # a unit vector; near-duplicates have nearly the same
+    aspect: float
     targets: Values  # a row for each variant of the label, the label itself first
     group: str | None = None
     split: str | None = None
@@ -33,13 +34,14 @@ class Example:
 
 
 def example(photo: Path, targets: Values, **details: Any) -> Example:
-    preview, sha256 = _read(photo, lambda x: (decode.preview(x).pixels, hashlib.sha256(x)))
-    grey = cv2.cvtColor(preview, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    preview, sha256 = _read(photo, lambda x: (decode.preview(x), hashlib.sha256(x)))
+    grey = cv2.cvtColor(preview.pixels, cv2.COLOR_RGB2GRAY).astype(np.float32)
     small = cv2.resize(grey, (_SKETCH_PX, _SKETCH_PX), interpolation=cv2.INTER_AREA)
     # Without the broad shading, which any two photos with sky at the top share.
     detail = (small - cv2.GaussianBlur(small, (0, 0), 2)).ravel()
     sketch = detail / (np.linalg.norm(detail) + 1e-6)
-    return Example(photo, sha256.hexdigest(), sketch, targets.astype(np.float32), **details)
+    targets = targets.astype(np.float32)
+    return Example(photo, sha256.hexdigest(), sketch, preview.aspect, targets, **details)
 
 
 def pixels(photo: Path, for_screen: bool = False) -> Pixels:

@@ -23,7 +23,7 @@ _STEEPEST = verdicts.MAX_PITCH_DEG / PITCH_UNIT_DEG
 
 
 class Learner(nn.Module):
-    """Maps what `frozen` makes of photos to outputs. Its parameters are all trained."""
+    """Maps what `frozen` makes of photos, and their aspects, to outputs. All of it is trained."""
 
     def __init__(self, frozen: nn.Module, recipe: Recipe) -> None:
         super().__init__()
@@ -74,7 +74,7 @@ class _Published(Learner):
         self.head[3] = nn.Dropout(recipe.dropout)
         self.register_buffer("final_norm", torch.stack([*vit.norm.parameters()]).detach(), False)
 
-    def forward(self, activations: Tensor) -> Tensor:
+    def forward(self, activations: Tensor, _aspects: Tensor) -> Tensor:
         token = class_token_after(self.block, activations[:, 0], activations[:, 1:])
         weight, bias = self.get_buffer("final_norm")
         return self.head(functional.layer_norm(token, (WIDTH,), weight, bias, 1e-6)).softmax(dim=1)
@@ -89,8 +89,8 @@ class _Bundled(Learner):
         super().__init__(network.taps, recipe)
         self.head = network.head
 
-    def forward(self, activations: Tensor) -> Tensor:
-        return self.head(activations).liad
+    def forward(self, activations: Tensor, aspects: Tensor) -> Tensor:
+        return self.head(activations, aspects).liad
 
     def learnt(self) -> Weights:
         return self.head.state_dict()
@@ -106,7 +106,7 @@ class _Screen(Learner):
         super().__init__(network.features, recipe)
         self.head, self.base = network.head, deepcopy(network.head).requires_grad_(False)
 
-    def forward(self, activations: Tensor) -> Tensor:
+    def forward(self, activations: Tensor, _aspects: Tensor) -> Tensor:
         return torch.stack([self.head(activations), self.base(activations)], dim=1)
 
     def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:

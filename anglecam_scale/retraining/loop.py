@@ -4,7 +4,7 @@ import io
 import math
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +51,8 @@ class Loop:
 
     def __init__(self, plan: Plan, photos: Mapping[int, Pixels], device: torch.device) -> None:
         self.plan, self.recipe, self.photos, self.device = plan, plan.recipe, photos, device
+        if plan.base.layout == "bundled":  # it is told the photo's aspect, which a view must keep
+            self.recipe = replace(self.recipe, stretch=False)
         self.rank = distributed.get_rank() if distributed.is_initialized() else 0
         self.learner = learner(plan.base, plan.recipe).to(device)
         self.activations = Activations(self.learner.frozen, device)
@@ -109,7 +111,7 @@ class Loop:
                 self.optimiser.param_groups[0]["lr"] = recipe.rate * min(10 * done, 1 - done)
             self.gradient.zero_()
             if rows := [row for row in batch.tolist() if row in self.photos]:
-                outputs = self.learner(self._altered(rows, epoch))
+                outputs = self._outputs(rows, self._altered(rows, epoch))
                 targets = self._tensor([examples[row].targets[variants[row]] for row in rows])
                 (self.learner.losses(outputs, targets).sum() / len(batch)).backward()
             if distributed.is_initialized():
@@ -126,7 +128,7 @@ class Loop:
         found: dict[int, Tensor] = {}
         for start in range(0, len(own), size):
             rows = own[start : start + size]
-            outputs = self.learner(self._cached([(row, None) for row in rows])).cpu()
+            outputs = self._outputs(rows, self._cached([(row, None) for row in rows])).cpu()
             found |= zip(rows, outputs, strict=True)
         if distributed.is_initialized():
             shares: list[Any] = [None] * distributed.get_world_size()
@@ -136,6 +138,10 @@ class Loop:
         targets = self._tensor([self.plan.examples[r].targets[0] for r in self.plan.validation])
         loss = self.learner.losses(outputs, targets.cpu()).mean()
         return float(loss), self.learner.error(outputs, targets.cpu())
+
+    def _outputs(self, rows: list[int], activations: Tensor) -> Tensor:
+        aspects = [self.plan.examples[row].aspect for row in rows]
+        return self.learner(activations, torch.tensor(aspects, device=self.device))
 
     def _altered(self, rows: list[int], epoch: int) -> Tensor:
         if views := self.recipe.views:

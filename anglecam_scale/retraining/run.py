@@ -13,6 +13,7 @@ from anglecam_scale.models import networks
 from anglecam_scale.models.networks import PUBLISHED
 from anglecam_scale.retraining import fitting, recipes, selection, splits
 from anglecam_scale.retraining.fitting import Hardware, Say, Trained
+from anglecam_scale.storage.destination import for_writing
 from anglecam_scale.storage.filesystems import local_path
 from anglecam_scale.storage.lease import sole_writer
 from anglecam_scale.storage.store import Store
@@ -89,7 +90,7 @@ def train(
 
 
 def _destination(out: str | Path, overwrite: bool) -> Path:
-    if (file := local_path(str(out))) is None or (file := file.expanduser().absolute()).is_dir():
+    if (file := local_path(str(out))) is None or (file := for_writing(file)).is_dir():
         raise UsageError(f"{out} is not a file on a disk. Give --out a name such as model.pth.")
     if file.exists() and not overwrite:
         raise UsageError(f"{out} exists. Give another --out, or --overwrite.")

@@ -55,7 +55,8 @@ class MeasureLeafAngles(ModelStage[Method]):
         if not rows:
             return
         model = self._method.model
-        outputs = self._model(_stacked(rows, "pixels", model.input_px)).astype(np.float64)
+        aspects = np.array([row["aspect"] for row in rows], np.float32)
+        outputs = self._model(_stacked(rows, "pixels", model.input_px), aspects).astype(np.float64)
         if not np.isfinite(outputs).all():
             raise AngleCamError(
                 f"{model.version} gave values that are not numbers on {self._model.name}.\n"

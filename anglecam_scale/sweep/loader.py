@@ -98,7 +98,7 @@ class Loader:
 
     def _pixels(self, row: Row, read: decode.Reader, data: bytes, suspect: bool) -> Pixels:
         decoded = self._decoders.run(read, data, suspect)
-        row["fetched_px"] = decoded.longer_side_px
+        row.update(fetched_px=decoded.longer_side_px, aspect=decoded.aspect)
         row.update({f"exif_{key}": x for key, x in vars(decoded.capture).items() if x is not None})
         return decoded.pixels
 

@@ -1,10 +1,12 @@
 """Everything that decides a photo's result. One table never mixes two methods."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from anglecam_scale.errors import UsageError
 from anglecam_scale.maize.methods import CollarModel
+from anglecam_scale.models import releases
 from anglecam_scale.models.networks import Network
 from anglecam_scale.storage import output
 from anglecam_scale.storage.store import Store
@@ -48,13 +50,22 @@ class MaizeMethod:
         return {"model": self.model.version, "identity": identity}
 
 
+def as_begun(store: Store, role: str, shipped: Network, warn: Callable[[str], None]) -> Network:
+    """An upgrade may ship new weights. An output keeps its own, while the cache has them."""
+    earlier = _earlier_record(store, output.LIAD)
+    if not earlier or not _has_results(store, output.LIAD):
+        return shipped
+    if (begun := releases.earlier(earlier["identity"].get(role))) is None:
+        return shipped
+    warn(f"This output keeps {begun.version}. For the present {shipped.version}, give a new --out.")
+    return begun
+
+
 def opened_record(store: Store, part: output.Part, now: dict[str, Any]) -> dict[str, Any]:
     """An actor's record, for a run with the method `now`. Until there are results, any will do."""
-    is_ours = store.exists(output.RECORD)
-    earlier = part.record_in(output.read_record(store)) if is_ours else None
-    if earlier is None:
+    if (earlier := _earlier_record(store, part)) is None:
         _require_unused(store, part)
-        if not is_ours:
+        if not store.exists(output.RECORD):
             _require_unused(store, output.LIAD)  # whose columns file every output has
         return {**now, "runs": []}
     if not _has_results(store, part):
@@ -70,6 +81,10 @@ def opened_record(store: Store, part: output.Part, now: dict[str, Any]) -> dict[
             "Use the same ones, or give another --out."
         )
     return earlier
+
+
+def _earlier_record(store: Store, part: output.Part) -> dict[str, Any] | None:
+    return part.record_in(output.read_record(store)) if store.exists(output.RECORD) else None
 
 
 def _has_results(store: Store, part: output.Part) -> bool:

@@ -65,6 +65,7 @@ FETCHED = pa.unify_schemas(
                 # For the angle model: its input, or the file, or neither if it is to be fetched.
                 ("pixels", pa.binary()),
                 ("encoded", pa.binary()),
+                ("aspect", pa.float32()),
             ]
         ),
     ]

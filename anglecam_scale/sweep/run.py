@@ -30,7 +30,7 @@ from anglecam_scale.sweep.dispatcher import Work
 from anglecam_scale.sweep.estimate import Estimate, estimate
 from anglecam_scale.sweep.intake import Listing, origin
 from anglecam_scale.sweep.ledger import Ledger
-from anglecam_scale.sweep.method import MaizeMethod, Method, opened_record
+from anglecam_scale.sweep.method import MaizeMethod, Method, as_begun, opened_record
 from anglecam_scale.sweep.progress import Status, saved_status, status_of
 from anglecam_scale.sweep.reporter import Reporter
 from anglecam_scale.sweep.settings import Settings, load_settings
@@ -146,13 +146,12 @@ class _Run:
             return MaizeMethod(maize_methods.collar_model(settings.model), settings.fetch_size)
         name = settings.model or (networks.PUBLISHED if settings.source else networks.BUNDLED)
         model = networks.angle_model(name, self.reporter.say)
-        return Method(
-            networks.screen(settings.screen),
-            model,
-            settings.keep_all,
-            settings.exact,
-            settings.fetch_size,
-        )
+        screen = networks.screen(settings.screen)
+        if name == networks.BUNDLED:
+            model = as_begun(self.store, "model", model, self.warnings.append)
+        if settings.screen is None:
+            screen = as_begun(self.store, "screen", screen, self.warnings.append)
+        return Method(screen, model, settings.keep_all, settings.exact, settings.fetch_size)
 
     @cached_property
     def pipeline(self) -> "Pipeline":

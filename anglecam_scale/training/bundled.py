@@ -8,20 +8,21 @@ import torch
 import typer
 from rich.progress import Progress, track
 from safetensors.torch import load_file, save_file
-from torch import Tensor
 
 from anglecam_scale.errors import UnavailableError, UsageError
 from anglecam_scale.locations import cache_dir
 from anglecam_scale.models.bundled import Head
 from anglecam_scale.models.bundled_interval import TABLE_NAME, WEIGHTS_FILE, calibrate
 from anglecam_scale.models.liad import mean_angle
+from anglecam_scale.models.verdicts import MAX_PITCH_DEG
 from anglecam_scale.scenes.vectors import Array
-from anglecam_scale.training.bundled_features import FeatureCache, as_input
-from anglecam_scale.training.bundled_fit import Examples, Recipe, fit
-from anglecam_scale.training.bundled_photos import real_photos
-from anglecam_scale.training.bundled_report import Report, show
+from anglecam_scale.training.bundled_features import Examples, FeatureCache, as_input
+from anglecam_scale.training.bundled_fit import STEADYING, Recipe, fit
+from anglecam_scale.training.bundled_photos import corrected_labels, real_photos
+from anglecam_scale.training.bundled_report import Report
+from anglecam_scale.training.scores import show
 
-TRAINING_CHUNKS = 44
+TRAINING_CHUNKS = 176
 CALIBRATION_CHUNKS = 4
 
 app = typer.Typer(add_completion=False, no_args_is_help=True)
@@ -39,32 +40,27 @@ class Scored(StrEnum):
 @app.command()
 def train(out: Path = WEIGHTS_FILE, work: Path | None = None) -> None:
     """Render, cache features in WORK, fit the head and calibrate its interval."""
-    cache = FeatureCache(_work_folder(work))
-    renders, truth = _rendered(cache, "train", TRAINING_CHUNKS)
-    labelled = [photo for photo in real_photos("train") if np.isfinite(photo.leaf_angle_deg)]
-    unlabelled = [p for p in real_photos("train") if p.label == "doubtful" and p not in labelled]
-    photos = [*cache.of_photos("labelled", labelled), *cache.of_photos("unlabelled", unlabelled)]
-    labels = torch.tensor([photo.leaf_angle_deg for photo in labelled + unlabelled])
-    recipe = Recipe()
-    torch.manual_seed(recipe.seed)
+    (folder := work or cache_dir("bundled-features")).mkdir(parents=True, exist_ok=True)
+    cache, labels = FeatureCache(folder), corrected_labels()
+    renders = cache.renders("train", track(range(TRAINING_CHUNKS), "Rendering"))
+    photos = cache.photos("train", [x for x in real_photos("train") if x.name in labels])
+    others = [x for x in real_photos("train") if x.name not in labels and x.label != "not_foliage"]
+    stages = (Recipe(), photos), (STEADYING, photos + cache.photos("unlabelled", others, pairs=2))
+    torch.manual_seed(0)
     head = Head()
     with Progress() as progress:
-        task = progress.add_task("Training", total=recipe.steps)
-        fit(
-            head,
-            Examples(renders, truth, photos, labels),
-            recipe,
-            lambda step: progress.update(task, completed=step),
-        )
+        task = progress.add_task("Training", total=sum(recipe.steps for recipe, _ in stages))
+        for recipe, real in stages:
+            fit(head, renders, real, recipe, lambda: progress.advance(task))
     export(head, cache, out)
 
 
 @app.command()
-def score(sets: list[Scored], weights: Path = WEIGHTS_FILE, work: Path | None = None) -> None:
+def score(sets: list[Scored], weights: Path = WEIGHTS_FILE) -> None:
     """Print the card's figures. Keep `test` and `laser` for release candidates."""
     if not weights.is_file():
         raise UsageError(f"There is no file {weights}. Give the output of `train`.")
-    report = Report(load_file(weights), _work_folder(work))
+    report = Report(load_file(weights))
     for name in sets:
         split_of_photos = name in (Scored.DEVELOPMENT, Scored.TEST)
         show(report.photos(name) if split_of_photos else getattr(report, name)())
@@ -72,32 +68,23 @@ def score(sets: list[Scored], weights: Path = WEIGHTS_FILE, work: Path | None = 
 
 @torch.no_grad()
 def export(head: Head, cache: FeatureCache, out: Path) -> None:
-    features, truth = _rendered(cache, "development", CALIBRATION_CHUNKS)
-    liad = torch.cat([head(as_input(image[None])).liad for image in features])
+    sets = (cache.renders(name, range(CALIBRATION_CHUNKS)) for name in ("development", "varied"))
+    predicted, true = np.concatenate([_angles_of_level(head, renders) for renders in sets], axis=1)
     weights = head.state_dict()
-    weights[TABLE_NAME] = torch.from_numpy(
-        calibrate(mean_angle(liad.numpy()), mean_angle(truth["liad"].numpy()))
-    )
+    weights[TABLE_NAME] = torch.from_numpy(calibrate(predicted, true))
     # The head learnt on standardised features; folding that in lets it read the backbone directly.
-    weights["project.weight"] = weights["project.weight"] / cache.deviation
-    weights["project.bias"] = weights["project.bias"] - weights["project.weight"] @ cache.mean
+    weights["project.weight"] = project = weights["project.weight"] / torch.tensor(cache.deviation)
+    weights["project.bias"] = weights["project.bias"] - project @ torch.tensor(cache.mean)
     out.parent.mkdir(parents=True, exist_ok=True)
     save_file(weights, out)
 
 
-def _rendered(cache: FeatureCache, name: str, count: int) -> tuple[list[Array], dict[str, Tensor]]:
-    chunks = [cache.of_renders(name, index) for index in track(range(count), f"Rendering {name}")]
-    truth = {
-        key: torch.from_numpy(np.concatenate([columns[key] for _, columns in chunks]))
-        for key in ("liad", "cover", "patch_angle", "pitch")
-    }
-    return [image for features, _ in chunks for image in features], truth
-
-
-def _work_folder(work: Path | None) -> Path:
-    folder = work or cache_dir("bundled-training")
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+def _angles_of_level(head: Head, renders: Examples) -> Array:
+    """Predicted and true, for the renders whose pitch the screen would pass."""
+    truth = renders.truth
+    rows = np.flatnonzero(truth["pitch"].abs() <= MAX_PITCH_DEG)
+    liads = [head(as_input(renders.features[x][None]), truth["aspect"][x, None]).liad for x in rows]
+    return mean_angle(np.stack([torch.cat(liads), truth["liad"][rows]]))
 
 
 if __name__ == "__main__":

@@ -1,20 +1,38 @@
 """The frozen backbone's output, computed once and kept on disk in 8 bits."""
 
-from functools import cache
+import io
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from anglecam_scale.imaging.resize import MEASURE_PX, stacked
 from anglecam_scale.models.bundled import Taps
+from anglecam_scale.models.engines import Engine
+from anglecam_scale.models.engines.choice import best_runtime
+from anglecam_scale.models.engines.pytorch import TorchEngine
 from anglecam_scale.scenes.vectors import Array
-from anglecam_scale.training.bundled_photos import VIEWS, RealPhoto, backdrops, views
+from anglecam_scale.storage.whole_file import replace_file
+from anglecam_scale.training.bundled_photos import RealPhoto, corrected_labels, mirrored_pairs
 from anglecam_scale.training.bundled_renders import rendered_chunk
 
 STEPS_PER_DEVIATION = 24  # so 8 bits reach past five deviations
-_taps = cache(Taps)
-_backdrops = cache(backdrops)
+
+Columns = dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Examples:
+    features: list[Array]  # on disk, an array of (patches, channels) for each example
+    truth: dict[str, Tensor]
+
+    def __add__(self, more: "Examples") -> "Examples":
+        truth = {key: torch.cat([self.truth[key], values]) for key, values in more.truth.items()}
+        return Examples(self.features + more.features, truth)
 
 
 class FeatureCache:
@@ -22,42 +40,66 @@ class FeatureCache:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        with torch.inference_mode():
-            photos = torch.from_numpy(self.renders("train", 0)["photo"][:64])
-            tokens = torch.cat([_taps()(batch) for batch in photos.split(4)])
-        self.mean, self.deviation = tokens.mean(dim=(0, 1)), tokens.std(dim=(0, 1))
+        if not (scale := folder / "scale.npy").exists():
+            tokens = self._backbone(rendered_chunk("train", 0)["photo"][:64])
+            np.save(content := io.BytesIO(), [tokens.mean(axis=(0, 1)), tokens.std(axis=(0, 1))])
+            replace_file(scale, content.getvalue())
+        self.mean, self.deviation = np.load(scale)
 
-    def renders(self, name: str, index: int) -> dict[str, Array]:
-        return rendered_chunk(self.folder, name, index, _backdrops() if name == "train" else ())
+    def renders(self, name: str, chunks: Iterable[int]) -> Examples:
+        return _joined(
+            self._kept(f"{name}-{index:03d}", partial(rendered_chunk, name, index))
+            for index in chunks
+        )
 
-    def of_renders(self, name: str, index: int) -> tuple[Array, dict[str, Array]]:
-        """Features (renders, patches, channels) and truth."""
-        truth = self.renders(name, index)
-        photos = truth.pop("photo")
-        path = self.folder / f"{name}-{index:03d}.npy"
-        if not path.exists():
-            self._write(path, photos)
-        return np.load(path, mmap_mode="r"), truth
+    def photos(self, name: str, photos: list[RealPhoto], pairs: int = 4) -> Examples:
+        """Each even row is followed by its mirror image. The angle is NaN without a label."""
 
-    def of_photos(self, name: str, photos: list[RealPhoto]) -> Array:
-        """Features (photos, views, patches, channels)."""
-        path = self.folder / f"real-{name}.npy"
-        if not path.exists():
-            rng = np.random.default_rng(0)
-            self._write(path, np.concatenate([views(rng, photo.pixels()) for photo in photos]))
-        features = np.load(path, mmap_mode="r")
-        return features.reshape(len(photos), VIEWS, *features.shape[1:])
+        def columns() -> Columns:
+            rng, labels = np.random.default_rng(0), corrected_labels()
+            pixels, aspects = stacked(
+                view for x in photos for view in mirrored_pairs(rng, x.pixels(), pairs)
+            )
+            angles = np.array([labels.get(photo.name, np.nan) for photo in photos], np.float32)
+            return {"photo": pixels, "aspect": aspects, "angle": angles.repeat(2 * pairs)}
 
-    @torch.inference_mode()
-    def _write(self, path: Path, photos: Array) -> None:
-        scale = STEPS_PER_DEVIATION / self.deviation
-        batches = [
-            ((_taps()(batch) - self.mean) * scale).round().clamp(-127, 127).to(torch.int8)
-            for batch in torch.from_numpy(photos).split(2)
-        ]
-        unfinished = path.with_suffix(".part.npy")
-        np.save(unfinished, torch.cat(batches).numpy())
-        unfinished.replace(path)
+        return _joined([self._kept(f"real-{name}", columns)])
+
+    def _kept(self, name: str, make: Callable[[], Columns]) -> tuple[Array, Columns]:
+        features, truth = self.folder / f"{name}.npy", self.folder / f"{name}.npz"
+        if not truth.exists():  # it is written last
+            columns = make()
+            photos = columns.pop("photo")
+            batches = map(self._backbone, np.array_split(photos, 1 + len(photos) // 16))
+            np.save(features, np.vstack([in_8_bits(x, self.mean, self.deviation) for x in batches]))
+            np.savez(content := io.BytesIO(), allow_pickle=False, **columns)
+            replace_file(truth, content.getvalue())
+        with np.load(truth) as file:
+            numbers = {key: file[key] for key in file if key != "kind"}
+        return np.load(features, mmap_mode="r"), numbers
+
+    @cached_property
+    def _backbone(self) -> Engine:
+        blanks = [np.zeros((1, MEASURE_PX, MEASURE_PX, 3), np.uint8)]
+        threads, blob = torch.get_num_threads(), self.folder / "taps.blob"
+        if (runtime := best_runtime(has_gpu=True)) != "openvino":
+            device = "cuda" if runtime == "cuda" else "cpu"
+            return TorchEngine(Taps().eval(), blanks, device, "float32", threads)
+        from anglecam_scale.models.engines import open_vino
+
+        open_vino.convert(Taps(quantised=True).eval(), blanks, "int8", blob)
+        return open_vino.OpenVinoEngine(blob, "int8", threads)
+
+
+def _joined(chunks: Iterable[tuple[Array, Columns]]) -> Examples:
+    features, truths = zip(*chunks, strict=True)
+    truth = {key: torch.from_numpy(np.concatenate([x[key] for x in truths])) for key in truths[0]}
+    return Examples([image for chunk in features for image in chunk], truth)
+
+
+def in_8_bits(features: Array, mean: Array, deviation: Array) -> Array:
+    steps = (features - mean) * (STEPS_PER_DEVIATION / deviation)
+    return np.rint(steps).clip(-127, 127).astype(np.int8)
 
 
 def as_input(features: Array) -> Tensor:

@@ -6,70 +6,83 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from numpy.random import Generator
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from anglecam_scale.models.bundled import PATCHES, Head, Reading
 from anglecam_scale.models.liad import NODES_DEG
 from anglecam_scale.scenes.vectors import Array
-from anglecam_scale.training.bundled_features import as_input
-from anglecam_scale.training.bundled_photos import VIEWS
+from anglecam_scale.training.bundled_features import STEPS_PER_DEVIATION, Examples
 
 _NODES = torch.tensor(NODES_DEG, dtype=torch.float32)
+_SIDE = round(PATCHES**0.5)
+_MIRRORED = np.arange(PATCHES).reshape(_SIDE, _SIDE)[:, ::-1].ravel()
 
 
 @dataclass(frozen=True)
 class Recipe:
-    steps: int = 1900
-    renders: int = 48  # a step
-    photos: int = 3  # a step, each in two views
-    patches: int = 96  # of each image; leaving the rest out is quicker and curbs overfitting
+    steps: int = 6500
+    renders: int = 96  # a step
+    photos: int = 5  # a step, each with its mirror image
+    patches: int = 64  # of each image; leaving the rest out is quicker and curbs overfitting
     rate: float = 3e-3
     decay: float = 0.1
     dropout: float = 0.05  # of input channels
     dense_weight: float = 3.0
+    fine_weight: float = 3.0
     pitch_weight: float = 1.0
+    shape_weight: float = 0.05
     label_weight: float = 0.4
-    consistency_weight: float = 0.7
+    mirror_weight: float = 1.2
     seed: int = 0
 
 
-@dataclass(frozen=True)
-class Examples:
-    """Features stay on disk, one array for each row."""
+# A short second fit, on more photos than the first can learn by heart.
+STEADYING = Recipe(
+    steps=500,
+    renders=48,
+    photos=24,
+    rate=3e-4,
+    fine_weight=0,
+    label_weight=2,
+    mirror_weight=14,
+    seed=1,
+)
 
-    renders: list[Array]
-    truth: dict[str, Tensor]
-    photos: list[Array]
-    labels_deg: Tensor  # NaN for a photo that only teaches consistency
 
-
-def fit(head: Head, examples: Examples, recipe: Recipe, progress: Callable[[int], object]) -> None:
+def fit(
+    head: Head,
+    renders: Examples,
+    photos: Examples,
+    recipe: Recipe,
+    progress: Callable[[], object],
+) -> None:
     rng = np.random.default_rng(recipe.seed)
+    fine = nn.Linear(head.project.out_features, renders.truth["quarters"][0, 0].numel())
     matrices = [
         p
         for name, p in head.named_parameters()
         if p.ndim == 2 and name.startswith(("project", "mix"))
     ]
-    others = [p for p in head.parameters() if all(p is not matrix for matrix in matrices)]
+    trained = [*head.parameters(), *fine.parameters()]
+    others = [p for p in trained if all(p is not matrix for matrix in matrices)]
     optimisers = [
         torch.optim.Muon(matrices, recipe.rate, recipe.decay, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(others, recipe.rate, weight_decay=0.01),
+        torch.optim.AdamW(others, recipe.rate, weight_decay=0.01, fused=True),
     ]
-    renders = _batches(rng, len(examples.renders), recipe.renders)
-    photos = _batches(rng, len(examples.photos), recipe.photos)
+    rows = _batches(rng, len(renders.features), recipe.renders)
+    pairs = _batches(rng, len(photos.features) // 2, recipe.photos)
     for step in range(recipe.steps):
-        loss = _render_loss(rng, head, examples, next(renders), recipe)
-        loss = loss + _photo_loss(rng, head, examples, next(photos), recipe)
-        head.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(head.parameters(), 1.0)
+        loss = _render_loss(rng, head, fine, renders, next(rows), recipe)
+        (loss + _photo_loss(rng, head, photos, next(pairs), recipe)).backward()
+        nn.utils.clip_grad_norm_(trained, 1.0)
         for optimiser in optimisers:
             optimiser.param_groups[0]["lr"] = recipe.rate * min(
                 (step + 1) / 30, 1 - step / recipe.steps
             )
             optimiser.step()
-        progress(step + 1)
+            optimiser.zero_grad()
+        progress()
 
 
 def _batches(rng: Generator, count: int, size: int) -> Iterator[Array]:
@@ -77,10 +90,11 @@ def _batches(rng: Generator, count: int, size: int) -> Iterator[Array]:
         yield from rng.permutation(count)[: count // size * size].reshape(-1, size)
 
 
-def _read(head: Head, features: list[Array], patches: Array, dropout: float) -> Reading:
-    batch = as_input(np.stack([image[kept] for image, kept in zip(features, patches, strict=True)]))
-    batch *= functional.dropout(torch.ones(len(batch), 1, batch.shape[2]), dropout)
-    return head(batch, torch.from_numpy(patches))
+def _read(head: Head, examples: Examples, rows: Array, patches: Array, dropout: float) -> Reading:
+    kept = np.stack([examples.features[row][x] for row, x in zip(rows, patches, strict=True)])
+    gains = torch.full((len(kept), 1, kept.shape[2]), 1 / STEPS_PER_DEVIATION)
+    batch = torch.from_numpy(kept).float().mul_(functional.dropout(gains, dropout))
+    return head(batch, examples.truth["aspect"][rows], torch.from_numpy(patches))
 
 
 def _some_patches(rng: Generator, images: int, count: int) -> Array:
@@ -88,37 +102,48 @@ def _some_patches(rng: Generator, images: int, count: int) -> Array:
 
 
 def _render_loss(
-    rng: Generator, head: Head, examples: Examples, rows: Array, recipe: Recipe
+    rng: Generator, head: Head, fine: nn.Linear, renders: Examples, rows: Array, recipe: Recipe
 ) -> Tensor:
     patches = _some_patches(rng, len(rows), recipe.patches)
-    reading = _read(head, [examples.renders[row] for row in rows], patches, recipe.dropout)
-    truth = {name: column[rows] for name, column in examples.truth.items()}
-    cover, angle = (
-        truth[name].gather(1, torch.from_numpy(patches)) for name in ("cover", "patch_angle")
-    )
-    excess = reading.liad - truth["liad"]
+    reading = _read(head, renders, rows, patches, recipe.dropout)
+    quarters = renders.truth["quarters"][rows[:, None], patches].float()
+    covers, angles = quarters[..., 0], quarters[..., 1]
+    cover = covers.mean(dim=-1)
+    angle = (covers * angles).mean(dim=-1) / cover.clamp(min=1e-4)
+    dense = _foliage_loss(reading.cover_logit, cover, _penalty(reading.patch_angle_deg - angle))
+
+    # Each quarter of a patch is asked which way its leaves face. That makes more of every render.
+    guess = fine(reading.tokens).view_as(quarters)
+    off = _penalty(45 + 20 * guess[..., 1] - angles)
+    off = off + _penalty(45 * (guess[..., 2:] - quarters[..., 2:]).norm(dim=-1))
+    excess = reading.liad - renders.truth["liad"][rows]
     earth_moved_deg = excess.cumsum(dim=1).abs().sum(dim=1) * NODES_DEG[1]
-    dense = (cover * _penalty(reading.patch_angle_deg - angle)).sum() / cover.sum()
-    dense = dense + functional.binary_cross_entropy_with_logits(reading.cover_logit, cover)
     return (
         _penalty(excess @ _NODES).mean()
-        + earth_moved_deg.mean() / 20
+        + recipe.shape_weight * earth_moved_deg.mean()
         + recipe.dense_weight * dense
-        + recipe.pitch_weight * _penalty(reading.pitch_deg - truth["pitch"]).mean()
+        + recipe.fine_weight * _foliage_loss(guess[..., 0], covers, off)
+        + recipe.pitch_weight * _penalty(reading.pitch_deg - renders.truth["pitch"][rows]).mean()
     )
+
+
+def _foliage_loss(cover_logit: Tensor, cover: Tensor, penalties: Tensor) -> Tensor:
+    on_foliage = (cover * penalties).sum() / cover.sum()
+    return on_foliage + functional.binary_cross_entropy_with_logits(cover_logit, cover)
 
 
 def _photo_loss(
-    rng: Generator, head: Head, examples: Examples, rows: Array, recipe: Recipe
+    rng: Generator, head: Head, photos: Examples, pairs: Array, recipe: Recipe
 ) -> Tensor:
-    """Two views of a real photo should agree with each other, and roughly with its label."""
-    pairs = [examples.photos[row][view] for row in rows for view in rng.permutation(VIEWS)[:2]]
-    reading = _read(head, pairs, np.tile(np.arange(PATCHES), (len(pairs), 1)), 0)
-    angles = (reading.liad @ _NODES).reshape(-1, 2)
-    labels = examples.labels_deg[rows]
-    off_label = _penalty(angles.mean(dim=1) - labels.nan_to_num()) * labels.isfinite()
-    disagreement = _penalty(angles[:, 0] - angles[:, 1])
-    return (recipe.label_weight * off_label + recipe.consistency_weight * disagreement).mean()
+    """A real photo should agree with its mirror image, and roughly with its label."""
+    patches, rows = _some_patches(rng, len(pairs), 2 * recipe.patches), 2 * pairs
+    both = np.concatenate([rows, rows + 1]), np.concatenate([patches, _MIRRORED[patches]])
+    plain, mirrored = (_read(head, photos, *both, dropout=0).liad @ _NODES).chunk(2)
+    labels = photos.truth["angle"][rows]
+    off_label = _penalty((plain + mirrored) / 2 - labels.nan_to_num()) * labels.isfinite()
+    return (
+        recipe.label_weight * off_label + recipe.mirror_weight * _penalty(plain - mirrored)
+    ).mean()
 
 
 def _penalty(error_deg: Tensor) -> Tensor:

@@ -1,8 +1,6 @@
-"""Rendered sets for the bundled model, kept on disk in chunks so that a rerun resumes."""
+"""Rendered sets for the bundled model, in seeded chunks."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
+from itertools import count
 
 import cv2
 import numpy as np
@@ -10,70 +8,75 @@ from numpy.random import Generator
 
 from anglecam_scale.imaging.resize import MEASURE_PX, for_measuring
 from anglecam_scale.models.backbone import PATCH_PX
+from anglecam_scale.scenes import variety
 from anglecam_scale.scenes.scene import Scene, Shot, random_shot, render
 from anglecam_scale.scenes.screen_set import ENOUGH_LEAVES, LEVEL_DEG
 from anglecam_scale.scenes.sensor import jpeg
 from anglecam_scale.scenes.vectors import Array
+from anglecam_scale.training.bundled_photos import backdrops
 
 CHUNK = 250
 # Each set has its own stream of seeds; the screen's set has 1 and the packaged sample 2.
-_STREAMS = {"train": 3, "development": 4, "test": 5, "tilted": 6}
+_STREAMS = {
+    "train": 3,
+    "development": 4,
+    "test": 5,
+    "tilted": 6,
+    "varied": 7,
+    "train-reshaped": 8,
+    "reshaped": 9,
+}
+_VARIED_SHARES = {"train": 0.8, "varied": 0.8, "train-reshaped": 0.6}
+_GRID = MEASURE_PX // PATCH_PX
 
 
-def rendered_chunk(
-    folder: Path, name: str, index: int, backdrops: Sequence[Array] = ()
-) -> dict[str, Array]:
-    """Model inputs and their truth, as columns."""
-    path = folder / f"{name}-{index:03d}.npz"
-    if not path.exists():
-        rngs = (np.random.default_rng([_STREAMS[name], index, row]) for row in range(CHUNK))
-        rows = [_row(rng, _scene(rng, name, backdrops)) for rng in rngs]
-        unfinished = path.with_suffix(".part.npz")
-        np.savez(
-            unfinished,
-            allow_pickle=False,
-            **{key: np.array([row[key] for row in rows]) for key in rows[0]},
-        )
-        unfinished.replace(path)
-    with np.load(path) as columns:
-        return dict(columns)
+def rendered_chunk(name: str, index: int) -> dict[str, Array]:
+    """Model inputs and their truth, as columns. `varied` is drawn like `train`, to check on."""
+    rows = [_row(np.random.default_rng([_STREAMS[name], index, row]), name) for row in range(CHUNK)]
+    return {key: np.array([row[key] for row in rows]) for key in rows[0]}
 
 
-def _scene(rng: Generator, name: str, backdrops: Sequence[Array]) -> Scene:
-    while True:
-        if name == "train":  # wider than the screen lets through, since the screen errs
-            pitch = rng.normal(-4, 16)
-        else:
-            pitch = rng.uniform(-1, 1) * (60 if name == "tilted" else LEVEL_DEG)
-        shot = random_shot(rng, pitch, held_out=name in ("test", "tilted"))
-        if name == "train":
-            shot = _varied(rng, shot)
-        scene = render(rng, shot, backdrops=backdrops)
-        if scene.truth.distinct_leaves >= ENOUGH_LEAVES:
-            return scene
-
-
-def _varied(rng: Generator, shot: Shot) -> Shot:
-    """Smaller, larger and more crumpled leaves than the default, as real photos have."""
-    species, (bend, fold, ripple) = shot.species, 1 + rng.exponential(0.45, 3).clip(max=1.5)
-    species = replace(
-        species, bend=species.bend * bend, fold=species.fold * fold, ripple=species.ripple * ripple
-    )
-    return replace(
-        shot, species=species, leaf_scale=rng.uniform(0.65, 1.2), night=rng.random() < 0.22
-    )
-
-
-def _row(rng: Generator, scene: Scene) -> dict[str, object]:
-    saved = np.frombuffer(jpeg(scene.photo, int(rng.integers(60, 96))), np.uint8)
-    cover, patch_angle = scene.truth.patches(MEASURE_PX // PATCH_PX)
+def _row(rng: Generator, name: str) -> dict[str, object]:
+    is_varied = name in _VARIED_SHARES and rng.random() < _VARIED_SHARES[name]
+    scenes = ((_varied_scene if is_varied else _plain_scene)(rng, name) for _ in count())
+    scene = next(x for x in scenes if x.truth.distinct_leaves >= ENOUGH_LEAVES)
+    photo: Array = scene.photo
+    quality = int(rng.integers(60, 96))
+    if is_varied and rng.random() < 0.7:
+        photo = variety.restyled(rng, photo, scene.shot.night)
+    # The model's resize takes next to no average of a large original. A small render, with its
+    # pixels picked rather than blended, looks the same and is quicker to draw.
+    stands_for_large = max(photo.shape) < 360
+    saved = np.frombuffer(jpeg(photo, 95 if stands_for_large else quality), np.uint8)
+    photo = np.asarray(cv2.imdecode(saved, cv2.IMREAD_COLOR_RGB))
+    height, width = photo.shape[:2]
+    if stands_for_large and rng.random() < 0.6:
+        photo = cv2.resize(photo, (MEASURE_PX,) * 2, interpolation=cv2.INTER_NEAREST_EXACT)
+    quarters = scene.truth.cells(2 * _GRID).reshape(_GRID, 2, _GRID, 2, -1).swapaxes(1, 2)
     return {
-        "photo": for_measuring(np.asarray(cv2.imdecode(saved, cv2.IMREAD_COLOR_RGB))),
+        "photo": for_measuring(photo.astype(np.uint8, copy=False)),
+        "aspect": np.float32(width / height),
         "liad": scene.truth.liad.astype(np.float32),
-        "cover": cover.ravel(),
-        "patch_angle": patch_angle.ravel(),
+        "quarters": quarters.reshape(_GRID**2, 4, -1).astype(np.float16),
         "pitch": np.float32(scene.shot.pitch_deg),
         "night": scene.shot.night,
         "kind": scene.shot.species.kind,
-        "leaves": len(scene.truth.angles_deg),
     }
+
+
+def _plain_scene(rng: Generator, name: str) -> Scene:
+    pitch = rng.uniform(-1, 1) * (60 if name == "tilted" else LEVEL_DEG)
+    shot = random_shot(rng, pitch, held_out=name in ("test", "tilted"))
+    return render(rng, _with_its_leaves(rng, shot, name))
+
+
+def _varied_scene(rng: Generator, name: str) -> Scene:
+    pitch = rng.normal(-4, 16)  # wider than the screen lets through, since the screen errs
+    longest_px = int(rng.integers(300, 360) if rng.random() < 0.5 else rng.integers(360, 500))
+    behind = [pixels for seen, pixels in backdrops() if not abs(seen - pitch) > 15]
+    shot = variety.varied(rng, random_shot(rng, pitch))
+    return render(rng, _with_its_leaves(rng, shot, name), longest_px, behind)
+
+
+def _with_its_leaves(rng: Generator, shot: Shot, name: str) -> Shot:
+    return variety.reshaped(rng, shot) if name.endswith("reshaped") else shot

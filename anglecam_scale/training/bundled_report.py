@@ -3,14 +3,13 @@
 import csv
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from anglecam_scale.imaging import decode
-from anglecam_scale.imaging.resize import for_measuring
+from anglecam_scale.imaging.resize import Squashed, squashed, stacked
 from anglecam_scale.locations import data_dir
 from anglecam_scale.models.bundled import BundledNetwork
 from anglecam_scale.models.bundled_interval import TABLE_NAME, mean_angle_interval
@@ -18,28 +17,27 @@ from anglecam_scale.models.liad import mean_angle
 from anglecam_scale.scenes.vectors import Array
 from anglecam_scale.training.bundled_photos import real_photos, views
 from anglecam_scale.training.bundled_renders import rendered_chunk
-from anglecam_scale.training.scores import Score, angle_scores, auc, bootstrap, spread
+from anglecam_scale.training.scores import Score, Section, angle_scores, auc, bootstrap, spread
 
 FLAT_DEG, STEEP_DEG = 40, 60  # labels up to the first are clearly flat, from the second steep
 _PITCH_BANDS_DEG = (-60, -40, -20, 0, 20, 40, 60)
 _CHUNKS = {"test": 4, "tilted": 3}
 
-Section = tuple[str, dict[str, Score]]
-
 
 class Report:
     """Each method gives titled sections of figures, from the network as users run it."""
 
-    def __init__(self, weights: Mapping[str, Tensor], folder: Path) -> None:
+    def __init__(self, weights: Mapping[str, Tensor]) -> None:
         self.network = BundledNetwork(weights).eval()
         self.table = weights[TABLE_NAME].numpy()
-        self.folder = folder
 
     def renders(self) -> Iterator[Section]:
         liad, truth = self._on_renders("test")
         predicted, true = mean_angle(liad), mean_angle(truth["liad"])
         night = truth["night"]
-        for name, rows in {"all": night | ~night, "colour": ~night, "night": night}.items():
+        groups = {"all": night | ~night, "colour": ~night, "night": night}
+        groups |= {"tall": truth["aspect"] < 1, "wide": truth["aspect"] > 1}
+        for name, rows in groups.items():
             scores = angle_scores(predicted[rows], true[rows])
             yield (
                 f"Renders, {name}, n={rows.sum()}",
@@ -96,9 +94,7 @@ class Report:
             ]
             photos = [photo for photo in unseen if names.get(photo.name) == name]
             if measured and photos:
-                angles = mean_angle(
-                    self._predict(np.stack([for_measuring(p.pixels()) for p in photos]))
-                )
+                angles = mean_angle(self._predict(squashed(p.pixels()) for p in photos))
                 scores = {
                     "predicted_deg": bootstrap(np.mean, angles),
                     "measured_deg": bootstrap(np.mean, np.array(measured)),
@@ -109,7 +105,7 @@ class Report:
         folder = data_dir() / "maranta-laser"
         scans = [row for row in _rows("maranta-laser/reference.csv") if row["tls_mean_angle"]]
         liad = self._predict(
-            np.stack([decode.full((folder / row["filename"]).read_bytes()).pixels for row in scans])
+            decode.model_input((folder / row["filename"]).read_bytes()) for row in scans
         )
         true, published = (
             np.array([float(row[key]) for row in scans])
@@ -122,13 +118,14 @@ class Report:
         yield "Laser scans, AngleCam V2 as published", angle_scores(published, true)
 
     @torch.inference_mode()
-    def _predict(self, photos: Array) -> Array:
-        return torch.cat([self.network(x) for x in torch.from_numpy(photos).split(4)]).numpy()
+    def _predict(self, photos: Iterable[Squashed]) -> Array:
+        pixels, aspects = (torch.from_numpy(x).split(4) for x in stacked(photos))
+        return torch.cat([*map(self.network, pixels, aspects)]).numpy()
 
     def _on_renders(self, name: str) -> tuple[Array, dict[str, Array]]:
-        chunks = [rendered_chunk(self.folder, name, index) for index in range(_CHUNKS[name])]
+        chunks = [rendered_chunk(name, index) for index in range(_CHUNKS[name])]
         truth = {key: np.concatenate([chunk[key] for chunk in chunks]) for key in chunks[0]}
-        return self._predict(truth["photo"]), truth
+        return self._predict(map(Squashed, truth["photo"], truth["aspect"])), truth
 
     def _coverage(self, liad: Array, true: Array) -> dict[str, Score]:
         low, high = mean_angle_interval(liad, self.table)
@@ -143,8 +140,3 @@ def _rows(name: str) -> list[dict[str, str]]:
 
 def _gap(angles: Array, steep: Array) -> float:
     return float(angles[steep].mean() - angles[~steep].mean())
-
-
-def show(sections: Iterable[Section]) -> None:
-    for title, scores in sections:
-        print(title, *(f"  {name:18} {score}" for name, score in scores.items()), sep="\n")

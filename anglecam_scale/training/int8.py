@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from anglecam_scale.imaging import decode
 from anglecam_scale.imaging.resize import MEASURE_PX
+from anglecam_scale.locations import INT8_CALIBRATION
 from anglecam_scale.models import int8, int8_blocks
 from anglecam_scale.models.backbone import Backbone, dinov2_weights
 from anglecam_scale.training import screen_examples
@@ -82,4 +83,4 @@ def _nudges(layer: nn.Linear, seen: Tensor, covariance: Tensor) -> Tensor:
 
 if __name__ == "__main__":
     torch.manual_seed(0)
-    calibrate(calibration_photos(), int8_blocks.CALIBRATION)
+    calibrate(calibration_photos(), INT8_CALIBRATION)

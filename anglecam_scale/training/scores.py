@@ -1,6 +1,6 @@
 """Accuracy figures, each with a 95% bootstrap interval over photos."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,14 @@ class Score(NamedTuple):
     def __format__(self, spec: str) -> str:
         value, low, high = (format(number, spec or ".2f") for number in self)
         return f"{value} ({low} to {high})"
+
+
+Section = tuple[str, dict[str, Score]]
+
+
+def show(sections: Iterable[Section]) -> None:
+    for title, scores in sections:
+        print(title, *(f"  {name:18} {score}" for name, score in scores.items()), sep="\n")
 
 
 def bootstrap(statistic: Callable[..., Any], *columns: Values) -> Score:
@@ -55,6 +63,13 @@ def auc(score: Values, positive: Values) -> float:
     positives, negatives = score[positive], np.sort(score[~positive])
     below = np.searchsorted(negatives, positives) + np.searchsorted(negatives, positives, "right")
     return float(below.sum() / np.float64(2 * len(positives) * len(negatives)))
+
+
+def precision_at_recall(score: Values, positive: Values) -> float:
+    """At a recall of 0.8."""
+    if not positive.any():
+        return np.nan
+    return float(positive[score >= np.quantile(score[positive], 0.2, method="lower")].mean())
 
 
 def spread(liad: Values) -> Values:

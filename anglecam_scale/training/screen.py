@@ -1,171 +1,106 @@
-"""Trains the screen: python -m anglecam_scale.training.screen OUT.safetensors
+"""Trains the screen and its gate: python -m anglecam_scale.training.screen
 
-Settings and the threshold come from cross-validation on the training photos alone.
+Settings and the threshold come from cross-validation on the training photos alone, with whole
+species left out.
 """
 
 import argparse
-import zlib
-from collections.abc import Callable, Mapping
-from math import isfinite
+import csv
 from pathlib import Path
-from statistics import fmean as mean
 
 import numpy as np
 import torch
 from safetensors.torch import save_file
 from torch import Tensor
-from torch.nn import functional
 
-from anglecam_scale.models import int8, verdicts
-from anglecam_scale.models.screen import (
-    OUTPUTS,
-    PITCH_UNIT_DEG,
-    SCREEN,
-    Design,
-    ScreenFeatures,
-    ScreenHead,
-)
-from anglecam_scale.reasons import Rejection
-from anglecam_scale.training import screen_examples as examples_of
+from anglecam_scale.locations import data_dir
+from anglecam_scale.models import int8, networks, weight_cache
+from anglecam_scale.models.screen import GATE, SCREEN, Design, PatchHead, ScreenTokens
+from anglecam_scale.models.verdicts import SCORE
+from anglecam_scale.training import gate, screen_examples
+from anglecam_scale.training import screen_fit as fit
+from anglecam_scale.training.scores import bootstrap, precision_at_recall, show
 from anglecam_scale.training.screen_examples import Example
+from anglecam_scale.training.screen_features import Features, features
 
-FOLDS = 5
-HIDDEN = 128
-EPOCHS = 8
-MEMBERS = 3
 # The share of usable photos that the threshold keeps, in cross-validation.
-RECALL = 0.85
+RECALL = 0.84
+PATCH_HEADS = 2
 _CALIBRATION_PHOTOS = 96
-RENDER_WEIGHT = 0.25  # against a real photo's 1
-RENDER_WEIGHTS = {"usable": 0.4}
-PITCH_WEIGHT = 2.0
-DROPOUT = 0.4
-DECAY = 1.0
-RATE = 1e-3
 
-Targets = dict[str, Tensor]
-Loss = Callable[[Tensor, Targets], Tensor]
+Weights = dict[str, Tensor]
 
 
-def targets(examples: list[Example]) -> Targets:
-    faults = {fault.value: index for index, fault in enumerate(Rejection)}
-
-    grades = examples_of.grades()
-
-    def wanted(example: Example) -> tuple[float, float, float]:
-        """The mean of every opinion on it. A doubtful label says nothing of the score."""
-        others = [] if example.label == "sideways" else grades.get(example.file, [])
-        own = [] if example.label == "doubtful" else [float(example.label == "usable")]
-        chances = own + [chance for chance, _ in others]
-        pitches = [x for x in (example.pitch_deg, *(pitch for _, pitch in others)) if isfinite(x)]
-        weight = RENDER_WEIGHTS.get(example.label, RENDER_WEIGHT) if example.rendered else 1.0
-        return mean(chances or [0]), weight if chances else 0, mean(pitches or [np.nan])
-
-    score, weight, pitch_deg = torch.tensor([wanted(example) for example in examples]).T
-    return {
-        "usable": score,
-        "weight": weight,
-        "pitch": pitch_deg / PITCH_UNIT_DEG,
-        "fault": torch.tensor([faults.get(example.label, -1) for example in examples]),
+def train() -> None:
+    groups = screen_examples.training_groups()
+    examples = [example for group in groups for example in group]
+    seen, wanted, species = features(groups, SCREEN), fit.targets(examples), _species()
+    unseen = fit.cross_validated(
+        examples, species, lambda rows, asked: _trained(seen, wanted, rows, asked, 1)[1]
+    )
+    scores = unseen[:, SCORE].numpy().copy()
+    clear = np.array([x.is_plain_photo and x.label != "doubtful" for x in examples])
+    usable = np.array([x.label == "usable" for x in examples])
+    figures = {
+        "precision at 0.8": bootstrap(precision_at_recall, scores[clear], usable[clear]),
+        "keeping all": bootstrap(np.mean, usable[clear]),
     }
+    show([(f"Real training photos, whole species left out: {clear.sum()} clear", figures)])
+
+    rows = torch.arange(len(examples))
+    weights, taught = _trained(seen, wanted, rows, rows, PATCH_HEADS)
+    threshold = float(np.quantile(scores[clear & usable], 1 - RECALL))
+    for raw in (weights["head.out.bias"], unseen, taught):
+        raw[..., SCORE] -= threshold
+    save_file(_stored(weights, SCREEN, examples), networks.SCREEN_FILE)
+
+    head, least = gate.imitation(features(groups, GATE), examples, species, taught, unseen)
+    notes = {"screen": weight_cache.sha256(networks.SCREEN_FILE), "least_score": f"{least:.3f}"}
+    save_file(_stored(head.state_dict(prefix="head."), GATE, examples), networks.GATE_FILE, notes)
 
 
-def label_loss(raw: Tensor, wanted: Targets) -> Tensor:
-    usable = functional.binary_cross_entropy_with_logits(
-        raw[:, verdicts.SCORE], wanted["usable"], wanted["weight"]
-    )
-    known = wanted["pitch"].isfinite()
-    pitch = functional.smooth_l1_loss(raw[known, verdicts.PITCH], wanted["pitch"][known], beta=0.3)
-    fault = functional.cross_entropy(raw[:, verdicts.FAULTS], wanted["fault"], ignore_index=-1)
-    return usable + PITCH_WEIGHT * pitch + fault / 2
+def _trained(
+    seen: Features, wanted: fit.Targets, rows: Tensor, asked: Tensor, patch_heads: int
+) -> tuple[Weights, Tensor]:
+    """A screen's weights, and its outputs for `asked`. The two kinds of head have equal say."""
+    head = fit.pooled_head(seen, rows, wanted, fit.label_loss)
+    for parameter in head.out.parameters():
+        parameter.div_(2)
+    weights, raw = head.state_dict(prefix="head."), fit.pooled_outputs(head, seen, asked)
+    for seed in range(patch_heads):
+        member = fit.patch_head(seen, rows, wanted, seed)
+        for parameter in member.out.parameters():
+            parameter.div_(2 * patch_heads)
+        raw += fit.patch_outputs(member, seen, asked)
+        weights |= _on_plain_tokens(member, seen).state_dict(prefix=f"patch_heads.{seed}.")
+    return weights, raw
 
 
-def fit(features: Tensor, wanted: Targets, loss: Loss) -> ScreenHead:
-    """A few small heads from different seeds, side by side as one wider head."""
-    members = [_fit_member(features, wanted, loss, seed) for seed in range(MEMBERS)]
-    head = ScreenHead(HIDDEN * MEMBERS)
-    head.load_state_dict(
-        {
-            "mean": members[0].mean,
-            "deviation": members[0].deviation,
-            "hidden.weight": torch.cat([member.hidden.weight for member in members]),
-            "hidden.bias": torch.cat([member.hidden.bias for member in members]),
-            "out.weight": torch.cat([member.out.weight for member in members], dim=1) / MEMBERS,
-            "out.bias": torch.stack([member.out.bias for member in members]).mean(0),
-        }
-    )
-    return head.requires_grad_(False)
-
-
-def _fit_member(features: Tensor, wanted: Targets, loss: Loss, seed: int) -> ScreenHead:
-    torch.manual_seed(seed)
-    head = ScreenHead(HIDDEN)
-    head.mean, head.deviation = features.mean(0), features.std(0)
-    batches = len(features) // 128
-    optimiser = torch.optim.AdamW(head.parameters(), weight_decay=DECAY, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, total_steps=EPOCHS * batches)
-    # Drawing a mask for every batch would take longer than the step itself.
-    masks = functional.dropout(torch.ones(1024, features.shape[1]), DROPOUT)
-    for _ in range(EPOCHS):
-        for rows in torch.randperm(len(features)).tensor_split(batches):
-            mask = masks[torch.randint(len(masks), rows.shape)]
-            raw = head(head.mean + (features[rows] - head.mean) * mask)
-            optimiser.zero_grad()
-            loss(raw, {name: values[rows] for name, values in wanted.items()}).backward()
-            optimiser.step()
-            schedule.step()
+def _on_plain_tokens(head: PatchHead, seen: Features) -> PatchHead:
+    layers = head.from_token, head.from_patches
+    for layer, mean, deviation in zip(layers, seen.mean, seen.deviation, strict=True):
+        layer.weight.copy_((layer.weight / deviation).half())  # as it will be stored
+        layer.bias.sub_(layer.weight @ mean)
     return head
 
 
-def cross_validated(
-    features: Tensor,
-    examples: list[Example],
-    wanted: Targets,
-    loss: Loss = label_loss,
-    groups: Mapping[Path, str] | None = None,
-) -> Tensor:
-    """Each example's output from a head that saw no view of its photo, nor of its group."""
-    names = ((groups or {}).get(example.file, example.file.name) for example in examples)
-    folds = torch.tensor([zlib.crc32(name.encode()) % FOLDS for name in names])
-    raw = torch.zeros(len(examples), OUTPUTS)
-    for fold in range(FOLDS):
-        seen = {name: values[folds != fold] for name, values in wanted.items()}
-        raw[folds == fold] = fit(features[folds != fold], seen, loss)(features[folds == fold])
-    return raw
+def _species() -> dict[Path, str]:
+    found: dict[Path, str] = {}
+    for folder in (data_dir() / "inat-photos", data_dir() / "tree-photos"):
+        with (folder / "photos.csv").open(newline="", encoding="utf-8") as file:
+            found |= {folder / row["filename"]: row["species"] for row in csv.DictReader(file)}
+    return found
 
 
-def threshold(raw: Tensor, examples: list[Example]) -> float:
-    usable = [x.label == "usable" and not x.rendered and not x.altered for x in examples]
-    return float(raw[torch.tensor(usable), verdicts.SCORE].quantile(1 - RECALL))
-
-
-def training_set(design: Design = SCREEN) -> tuple[Tensor, list[Example]]:
-    groups = [examples_of.labelled("train"), *map(examples_of.rendered, ("train", "train-rare"))]
-    views = [list(examples_of.with_views(group)) for group in groups]
-    features = torch.cat([examples_of.features(group, design) for group in views])
-    return features, [example for group in views for example in group]
-
-
-def train(out: Path) -> None:
-    features, examples = training_set()
-    wanted = targets(examples)
-    head = fit(features, wanted, label_loss)
-    unseen = cross_validated(features, examples, wanted)
-    head.out.bias[verdicts.SCORE] -= threshold(unseen, examples)
-    save_file(stored(head, SCREEN, examples), out)
-
-
-def stored(head: ScreenHead, design: Design, examples: list[Example]) -> dict[str, Tensor]:
-    """The head, and the ranges that the backbone needs to run in 8 bits."""
+def _stored(weights: Weights, design: Design, examples: list[Example]) -> Weights:
+    """With the ranges that the backbone needs to run in 8 bits."""
     calibration = examples[:: len(examples) // _CALIBRATION_PHOTOS]
-    photos = torch.from_numpy(np.stack([examples_of.pixels(example) for example in calibration]))
-    ranges = int8.input_ranges(ScreenFeatures(design).eval(), photos)
-    weights = {f"head.{name}": value for name, value in head.state_dict().items()}
-    weights |= {f"range.{name}": value for name, value in ranges.items()}
+    photos = torch.from_numpy(np.stack([screen_examples.pixels(x) for x in calibration]))
+    ranges = int8.input_ranges(ScreenTokens(design).eval(), photos)
+    weights = weights | {f"range.{name}": value for name, value in ranges.items()}
     return {name: value.half() for name, value in weights.items()}
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("out", type=Path)
-    train(parser.parse_args().out)
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    train()

@@ -1,37 +1,44 @@
 """What the screen learns from: altered views of the labelled photos, and renders."""
 
 import csv
-import hashlib
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
-import torch
 from PIL import Image, ImageEnhance, ImageOps
-from torch import Tensor
 
 from anglecam_scale.imaging import decode
 from anglecam_scale.imaging.resize import Pixels
 from anglecam_scale.locations import cache_dir, data_dir
-from anglecam_scale.models.screen import Design, ScreenFeatures
-from anglecam_scale.scenes.screen_set import any_shot, rare_shot, write_screen_set
+from anglecam_scale.scenes.screen_set import (
+    any_shot,
+    house_plant_shot,
+    rare_shot,
+    varied_shot,
+    write_screen_set,
+)
+from anglecam_scale.scenes.variety import restyled
 
 LABELS = Path(__file__).parent / "labels" / "photos.csv"
 # Count, seed, kind of shot, and whether leaf shapes and backdrops are the held-out ones.
 RENDER_SETS = {
     "train": (2000, 0, any_shot, False),
     "train-rare": (1100, 1, rare_shot, False),
+    "train-varied": (900, 4, varied_shot, False),
+    "train-potted": (700, 5, house_plant_shot, False),
     "test": (700, 2, any_shot, True),
     "test-rare": (300, 3, rare_shot, True),
 }
 # Two more, independent looks at the borderline training photos.
 GRADES = LABELS.with_name("grades.csv")
+# Parts of those photos, graded afresh: there are few close-ups among the level ones.
+CROPS = LABELS.with_name("crops.csv")
 _SMALL_COPY_PX = 240  # what the sweep screens where iNaturalist offers it
 # Close-ups and views from above have no upright to be turned from.
 _HAS_AN_UPRIGHT = ("usable", "too_far")
+_FIRST_NIGHT_VIEW = 200
 
 
 @dataclass(frozen=True)
@@ -41,10 +48,16 @@ class Example:
     pitch_deg: float  # NaN where unknown
     rendered: bool = False
     view: int = 0  # 0 is the file as it is; any other seeds its alterations
+    box: tuple[float, ...] = ()  # of a crop: left, top, right and bottom, as shares
+    chance: float | None = None  # that a crop is usable
 
     @property
     def altered(self) -> bool:
         return self.view > 0
+
+    @property
+    def is_plain_photo(self) -> bool:
+        return not (self.rendered or self.altered)
 
 
 def labelled(split: str) -> list[Example]:
@@ -64,6 +77,22 @@ def grades() -> dict[Path, list[tuple[float, float]]]:
             grade = float(row["usable_percent"]) / 100, float(row["pitch_deg"] or "nan")
             found.setdefault(data_dir() / row["photo"], []).append(grade)
     return found
+
+
+def crops() -> list[Example]:
+    with CROPS.open(newline="") as file:
+        return [
+            Example(
+                data_dir() / row["photo"],
+                row["fault"] or "doubtful",
+                float(row["pitch_deg"] or "nan"),
+                view=view,
+                box=tuple(int(row[side]) / 100 for side in ("left", "top", "right", "bottom")),
+                chance=float(row["usable_percent"]) / 100,
+            )
+            for row in csv.DictReader(file)
+            for view in (1, 2)
+        ]
 
 
 def rendered(name: str) -> list[Example]:
@@ -90,32 +119,32 @@ def with_views(examples: list[Example]) -> Iterator[Example]:
                 yield replace(example, label="sideways", pitch_deg=np.nan, view=view)
 
 
+def at_night(photos: list[Example]) -> list[Example]:
+    """Of every kind of photo, so that darkness itself says nothing."""
+    return [
+        replace(photo, view=_FIRST_NIGHT_VIEW + view)
+        for index, photo in enumerate(photos)
+        for view in range(3 if photo.label == "usable" else index % 2)
+    ]
+
+
+def training_groups() -> list[list[Example]]:
+    whole = [labelled("train"), *(rendered(x) for x in RENDER_SETS if x.startswith("train"))]
+    return [*(list(with_views(group)) for group in whole), crops(), at_night(whole[0])]
+
+
 def pixels(example: Example) -> Pixels:
     data = example.file.read_bytes()
     return decode.preview(_alter(data, example) if example.altered else data).pixels
 
 
-def features(examples: list[Example], design: Design) -> Tensor:
-    key = hashlib.sha256(repr((examples, design)).encode())
-    key.update(pixels(examples[0]).tobytes())  # which changes with the preprocessing
-    for file in dict.fromkeys(example.file for example in examples):
-        key.update(file.read_bytes())
-    cached = cache_dir("screen-features") / f"{key.hexdigest()[:24]}.pt"
-    if not cached.exists():
-        network, photos, parts = ScreenFeatures(design).eval(), map(pixels, examples), []
-        with torch.no_grad():
-            while batch := list(islice(photos, 16)):
-                parts.append(network(torch.from_numpy(np.stack(batch))).half())
-        torch.save(torch.cat(parts), cached)
-    return torch.load(cached).float()
-
-
 def _alter(data: bytes, example: Example) -> bytes:
     rng = np.random.default_rng([example.view, *example.file.name.encode()])
     photo = ImageOps.exif_transpose(Image.open(io.BytesIO(data))).convert("RGB")
-    # Crops are mild, since a tight one would change the label.
-    left, top, right, bottom = rng.uniform(0, 0.1, 4) * (photo.size * 2)
-    photo = photo.crop((left, top, photo.width - right, photo.height - bottom))
+    # Without a box the crop is mild, since a tight one would change the label.
+    box = example.box or abs(np.array([0, 0, 1, 1]) - rng.uniform(0, 0.1, 4))
+    left, top, right, bottom = np.multiply(box, photo.size * 2)
+    photo = photo.crop((left, top, right, bottom))
     photo.thumbnail((_SMALL_COPY_PX, _SMALL_COPY_PX), Image.Resampling.LANCZOS)
     if example.view % 2:
         photo = ImageOps.mirror(photo)
@@ -123,7 +152,10 @@ def _alter(data: bytes, example: Example) -> bytes:
         photo = photo.rotate(90 * int(rng.integers(1, 4)), expand=True)
     for enhance in (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color):
         photo = enhance(photo).enhance(rng.uniform(0.75, 1.25))
-    if rng.random() < 0.2:
+    if example.view >= _FIRST_NIGHT_VIEW:  # leaves are bright in infrared, as they are in green
+        green = np.asarray(photo.getchannel("G").convert("RGB"))
+        photo = Image.fromarray(restyled(rng, green, night=True))
+    elif rng.random() < 0.2:
         photo = photo.convert("L")
     encoded = io.BytesIO()
     photo.save(encoded, "JPEG", quality=int(rng.integers(70, 96)))

@@ -13,10 +13,15 @@ import numpy as np
 from anglecam_scale.locations import data_dir
 from anglecam_scale.models import networks, verdicts
 from anglecam_scale.models.engines.choice import best_runtime, load_engine
-from anglecam_scale.training import screen
 from anglecam_scale.training import screen_examples as examples_of
-from anglecam_scale.training.bundled_report import Section, show
-from anglecam_scale.training.scores import Values, auc, bootstrap
+from anglecam_scale.training.scores import (
+    Section,
+    Values,
+    auc,
+    bootstrap,
+    precision_at_recall,
+    show,
+)
 from anglecam_scale.training.screen_examples import Example
 
 
@@ -41,7 +46,7 @@ class Screened:
         return f"{title}: {clear.sum()} clear, {usable.sum()} usable", {
             "precision": bootstrap(lambda k, u: (k & u).sum() / k.sum(), kept, usable),
             "recall": bootstrap(np.mean, kept[usable]),
-            "precision at 0.8": bootstrap(_precision_at_recall, scores, usable),
+            "precision at 0.8": bootstrap(precision_at_recall, scores, usable),
             "keeping all": bootstrap(np.mean, usable),
             "auc": bootstrap(auc, scores, usable),
             "reason right": bootstrap(np.mean, named),
@@ -61,12 +66,6 @@ class Screened:
             "mae_deg": bootstrap(np.mean, np.abs(self.pitch[known] - true)),
             "constant_mae_deg": bootstrap(np.mean, np.abs(true - np.median(true))),
         }
-
-
-def _precision_at_recall(scores: Values, usable: Values) -> float:
-    if not usable.any():
-        return np.nan
-    return float(usable[scores >= np.quantile(scores[usable], 0.2, method="lower")].mean())
 
 
 def _rows(file: Path) -> list[dict[str, str]]:
@@ -89,25 +88,6 @@ def real_photos() -> Iterator[Section]:
     rows = _rows(folder / "reference.csv")
     sensed = Screened([Example(folder / x["filename"], "", float(x["pitch_deg"])) for x in rows])
     yield sensed.pitch_errors("Real photos, by accelerometer")
-
-
-def unseen_species() -> Iterator[Section]:
-    """Nearly every held-out photo is of a species seen in training, so this cross-validates."""
-    species = {
-        folder / row["filename"]: row["species"]
-        for folder in (data_dir() / "inat-photos", data_dir() / "tree-photos")
-        for row in _rows(folder / "photos.csv")
-    }
-    features, examples = screen.training_set()
-    unseen = screen.cross_validated(features, examples, screen.targets(examples), groups=species)
-    scores = unseen[:, verdicts.SCORE].numpy()
-    clear = np.array([not (x.rendered or x.altered or x.label == "doubtful") for x in examples])
-    usable = np.array([example.label == "usable" for example in examples])[clear]
-    figures = {
-        "precision at 0.8": bootstrap(_precision_at_recall, scores[clear], usable),
-        "keeping all": bootstrap(np.mean, usable),
-    }
-    yield f"Real training photos, whole species left out: {clear.sum()} clear", figures
 
 
 def renders() -> Iterator[Section]:
@@ -137,4 +117,4 @@ def fixed_camera() -> Iterator[Section]:
 
 
 if __name__ == "__main__":
-    show([*real_photos(), *unseen_species(), *renders(), *fixed_camera()])
+    show([*real_photos(), *renders(), *fixed_camera()])

@@ -3,19 +3,21 @@
 import hashlib
 import json
 from dataclasses import asdict
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
 from filelock import FileLock
 
-from anglecam_scale.locations import PACKAGE, WEIGHTS, cache_dir
+from anglecam_scale.locations import INT8_CALIBRATION, PACKAGE, cache_dir
 from anglecam_scale.models.engines import Engine, drift
 from anglecam_scale.models.engines.gated import GatedEngine
 from anglecam_scale.models.networks import Network
 from anglecam_scale.storage.whole_file import replace_file
 
 Runtime = Literal["cuda", "openvino", "torch"]
+_OPENVINO_BATCHES = {"gate": 8, "screen": 2}
 
 
 def best_runtime(has_gpu: bool) -> Runtime:
@@ -69,17 +71,19 @@ def _choose(
 ) -> Engine:
     drifts = {}
     if len(precisions) > 1:
-        photos = drift.probe_photos(network)
-        reference = _open(network, "torch", threads, "float32", choice.parent)(photos)
+        inputs = drift.probe_inputs(network)
+        reference = _open(network, "torch", threads, "float32", choice.parent)(*inputs)
     for precision in precisions:
         if runtime == "openvino":
             from anglecam_scale.models.engines import open_vino
 
-            open_vino.convert(network, precision, choice.parent / "network.blob")
+            built = network.build(int8=precision == "int8")
+            blanks = network.blank_inputs(_OPENVINO_BATCHES.get(network.layout, 1))
+            open_vino.convert(built, blanks, precision, choice.parent / "network.blob")
         engine = _open(network, runtime, threads, precision, choice.parent)
         if precision == "float32":
             break
-        drifts[precision] = drift.between(network, engine(photos), reference)
+        drifts[precision] = drift.between(network, engine(*inputs), reference)
         if drifts[precision].acceptable:
             break
     record = {"precision": precision, "drift": {name: asdict(d) for name, d in drifts.items()}}
@@ -95,10 +99,11 @@ def _open(network: Network, runtime: Runtime, threads: int, precision: str, fold
     from anglecam_scale.models.engines.pytorch import TorchEngine
 
     device = "cuda" if runtime == "cuda" else "cpu"
-    return TorchEngine(network.build(), network.input_px, device, precision, threads)
+    return TorchEngine(network.build(), network.blank_inputs(), device, precision, threads)
 
 
+@cache
 def _code_digest() -> str:
     """A converted network is stale once the code that defines it changes."""
-    sources = [*sorted((PACKAGE / "models").rglob("*.py")), WEIGHTS / "int8.npz"]
+    sources = [*sorted((PACKAGE / "models").rglob("*.py")), INT8_CALIBRATION]
     return hashlib.sha256(b"".join(file.read_bytes() for file in sources)).hexdigest()

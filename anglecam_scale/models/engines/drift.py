@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from anglecam_scale.imaging import decode
-from anglecam_scale.imaging.resize import Pixels
+from anglecam_scale.imaging.resize import stacked
 from anglecam_scale.locations import SAMPLE
 from anglecam_scale.models import liad, verdicts
-from anglecam_scale.models.engines import Outputs
+from anglecam_scale.models.engines import Inputs, Outputs
 from anglecam_scale.models.networks import Network
 
 # Mean absolute change and bias. The promise for angles is 0.5° and 0.2°; the rest is a margin,
@@ -25,11 +25,12 @@ class Drift:
     acceptable: bool
 
 
-def probe_photos(network: Network) -> Pixels:
+def probe_inputs(network: Network) -> Inputs:
     files = sorted(SAMPLE.rglob("*.jpg"))
-    chosen = (files[index * len(files) // _PHOTOS] for index in range(_PHOTOS))
-    read = decode.preview if network.is_screen else decode.full
-    return np.stack([read(file.read_bytes()).pixels for file in chosen])
+    chosen = (files[index * len(files) // _PHOTOS].read_bytes() for index in range(_PHOTOS))
+    if network.is_screen:
+        return [np.stack([decode.preview(data).pixels for data in chosen])]
+    return stacked(map(decode.model_input, chosen))
 
 
 def between(network: Network, outputs: Outputs, reference: Outputs) -> Drift:

@@ -1,6 +1,9 @@
 """The screen behind its gate, which turns away the photos that plainly would not pass."""
 
-from anglecam_scale.imaging.resize import Pixels
+from typing import Any
+
+from numpy.typing import NDArray
+
 from anglecam_scale.models.engines import Engine, Outputs
 from anglecam_scale.models.verdicts import SCORE
 
@@ -10,7 +13,8 @@ class GatedEngine:
         self.name = f"{screen.name}-gated"
         self._gate, self._least_score, self._screen = gate, least_score, screen
 
-    def __call__(self, photos: Pixels) -> Outputs:
+    def __call__(self, *inputs: NDArray[Any]) -> Outputs:
+        (photos,) = inputs
         outputs = self._gate(photos)
         if (hopeful := outputs[:, SCORE] >= self._least_score).any():
             outputs[hopeful] = self._screen(photos[hopeful])

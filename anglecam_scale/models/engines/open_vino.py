@@ -6,20 +6,20 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from anglecam_scale.imaging.resize import Pixels
-from anglecam_scale.models.engines import Outputs
-from anglecam_scale.models.networks import Network
+from anglecam_scale.models.engines import Inputs, Outputs
 from anglecam_scale.storage.whole_file import replace_file
 
 # Importing OpenVINO reports to Intel's analytics, unless this import of its own fails.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 import openvino  # noqa: E402
 
-_BATCHES = {"gate": 8, "screen": 2}
+if TYPE_CHECKING:
+    from torch import nn
 
 
 def hardware() -> str:
@@ -30,16 +30,15 @@ def has_bfloat16() -> bool:
     return openvino.Core().get_property("CPU", "INFERENCE_PRECISION_HINT") == openvino.Type.bf16
 
 
-def convert(network: Network, precision: str, file: Path) -> None:
+def convert(network: "nn.Module", blanks: Inputs, precision: str, file: Path) -> None:
+    """One fixed shape is quickest, and keeps a photo's answer independent of its neighbours."""
     import torch
 
-    # One fixed shape is quickest, and keeps a photo's answer independent of its neighbours.
-    shape = (_BATCHES.get(network.layout, 1), network.input_px, network.input_px, 3)
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         converted = openvino.convert_model(
-            network.build(int8=precision == "int8"),
-            example_input=torch.zeros(shape, dtype=torch.uint8),
-            input=[(shape, openvino.Type.u8)],
+            network,
+            example_input=tuple(map(torch.from_numpy, blanks)),
+            input=[(blank.shape, openvino.Type(blank.dtype)) for blank in blanks],
         )
     compiled = openvino.Core().compile_model(converted, "CPU", _settings(precision, threads=1))
     replace_file(file, compiled.export_model().getvalue())
@@ -66,21 +65,22 @@ class OpenVinoEngine:
         self.name = f"openvino-{precision}"
         self._blob = openvino.Tensor(np.fromfile(file, np.uint8), shared_memory=True)
         compiled = openvino.Core().import_model(self._blob, "CPU", _settings(precision, threads))
-        self._shape = tuple(compiled.input().shape)
+        self._batch = compiled.input(0).shape[0]
         self._pool = _shared_pool(threads)
         self._requests: queue.SimpleQueue[openvino.InferRequest] = queue.SimpleQueue()
         for _ in range(threads):
             self._requests.put(compiled.create_infer_request())
 
-    def __call__(self, photos: Pixels) -> Outputs:
-        size = self._shape[0]
-        batches = (photos[start : start + size] for start in range(0, len(photos), size))
+    def __call__(self, *inputs: NDArray[Any]) -> Outputs:
+        starts = range(0, len(inputs[0]), self._batch)
+        batches = ([x[start : start + self._batch] for x in inputs] for start in starts)
         return np.concatenate(list(self._pool.map(self._infer, batches)))
 
-    def _infer(self, photos: Pixels) -> Outputs:
-        request = self._requests.get()
+    def _infer(self, inputs: Inputs) -> Outputs:
+        request, count = self._requests.get(), len(inputs[0])
         try:
-            request.get_input_tensor().data[: len(photos)] = photos
-            return request.infer()[0][: len(photos)]
+            for tensor, values in zip(request.input_tensors, inputs, strict=True):
+                tensor.data[:count] = values
+            return request.infer()[0][:count]
         finally:
             self._requests.put(request)

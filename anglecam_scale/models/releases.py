@@ -1,0 +1,22 @@
+"""Weights that earlier releases shipped. Outputs that were begun with them go on with them."""
+
+from anglecam_scale.models import weight_cache
+from anglecam_scale.models.networks import BUNDLED, Gate, Network
+
+_GATE = "eda752c1e4e43bf892ab88ca83008584d81800e217e551882c080e023cd5870c"
+_SCREEN = "51f7fcb08a8526cb2735444b0bfb707a2f4c7ce6756c2488ef3288ae3837fddf"
+_BUNDLED = "9ac9a5f851b702e46020484a01faecc143c79b273ceb5d8f594c146871af1d44"
+EARLIER = [
+    Network("screen", "screen", _SCREEN, Gate(Network("gate", "gate", _GATE), 0.134)),
+    Network("screen", "screen", _SCREEN),  # for a cache that 0.1.0 filled, which had no gate
+    Network(BUNDLED, "bundled", _BUNDLED),
+]
+
+
+def earlier(sha256: str) -> Network | None:
+    """None unless it was shipped and this machine's cache still has it."""
+    for network in EARLIER:
+        files = network.sha256, *([network.gate.network.sha256] if network.gate else [])
+        if network.sha256 == sha256 and all(weight_cache.path(x).is_file() for x in files):
+            return network
+    return None

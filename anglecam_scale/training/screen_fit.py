@@ -1,0 +1,158 @@
+"""Trains the screen's heads on cached features."""
+
+import zlib
+from collections.abc import Callable, Mapping
+from math import isfinite
+from pathlib import Path
+from statistics import fmean as mean
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from anglecam_scale.models import verdicts
+from anglecam_scale.models.screen import OUTPUTS, PITCH_UNIT_DEG, PatchHead, ScreenHead
+from anglecam_scale.reasons import Rejection
+from anglecam_scale.training import screen_examples
+from anglecam_scale.training.bundled_features import as_input
+from anglecam_scale.training.screen_examples import Example
+from anglecam_scale.training.screen_features import Features
+
+FOLDS = 5
+HIDDEN = 128
+MEMBERS = 3
+RENDER_WEIGHT = 0.25  # against a real photo's 1
+RENDER_WEIGHTS = {"usable": 0.3, "mixed": 0.5}
+PITCH_WEIGHT = 2.0
+
+Targets = dict[str, Tensor]
+Loss = Callable[[Tensor, Targets], Tensor]
+
+
+class Schedule(NamedTuple):
+    epochs: int
+    batch: int
+    rate: float
+    decay: float
+    dropout: float  # of input channels
+
+
+POOLED = Schedule(epochs=8, batch=128, rate=1e-3, decay=1.0, dropout=0.4)
+PATCHES = Schedule(epochs=4, batch=64, rate=2e-3, decay=0.5, dropout=0.3)
+
+
+def targets(examples: list[Example]) -> Targets:
+    faults = {fault.value: index for index, fault in enumerate(Rejection)}
+    grades = screen_examples.grades()
+
+    def wanted(example: Example) -> tuple[float, float, float]:
+        """The mean of every opinion on it. A doubtful label says nothing of the score."""
+        if example.chance is not None:
+            return example.chance, 1.0, example.pitch_deg
+        others = [] if example.label == "sideways" else grades.get(example.file, [])
+        own = [] if example.label == "doubtful" else [float(example.label == "usable")]
+        chances = own + [chance for chance, _ in others]
+        pitches = [x for x in (example.pitch_deg, *(pitch for _, pitch in others)) if isfinite(x)]
+        weight = RENDER_WEIGHTS.get(example.label, RENDER_WEIGHT) if example.rendered else 1.0
+        return mean(chances or [0]), weight if chances else 0, mean(pitches or [np.nan])
+
+    score, weight, pitch_deg = torch.tensor([wanted(example) for example in examples]).T
+    return {
+        "usable": score,
+        "weight": weight,
+        "pitch": pitch_deg / PITCH_UNIT_DEG,
+        "fault": torch.tensor([faults.get(example.label, -1) for example in examples]),
+    }
+
+
+def label_loss(raw: Tensor, wanted: Targets) -> Tensor:
+    usable = functional.binary_cross_entropy_with_logits(
+        raw[:, verdicts.SCORE], wanted["usable"], wanted["weight"]
+    )
+    known = wanted["pitch"].isfinite()
+    pitch = functional.smooth_l1_loss(raw[known, verdicts.PITCH], wanted["pitch"][known], beta=0.3)
+    fault = functional.cross_entropy(raw[:, verdicts.FAULTS], wanted["fault"], ignore_index=-1)
+    return usable + PITCH_WEIGHT * pitch + fault / 2
+
+
+def pooled_head(features: Features, rows: Tensor, wanted: Targets, loss: Loss) -> ScreenHead:
+    """A few small heads from different seeds, side by side as one wider head."""
+    centre, deviation = features.pooled[rows].mean(0), features.pooled[rows].std(0)
+    standard, members = (features.pooled - centre) / deviation, []
+    for seed in range(MEMBERS):
+        torch.manual_seed(seed)
+        hidden, out = nn.Linear(len(centre), HIDDEN), nn.Linear(HIDDEN, OUTPUTS)
+        _fit(
+            nn.Sequential(hidden, nn.GELU(), out), standard.__getitem__, rows, wanted, loss, POOLED
+        )
+        members.append((hidden, out))
+    head = ScreenHead(HIDDEN * MEMBERS)
+    head.load_state_dict(
+        {
+            "mean": centre,
+            "deviation": deviation,
+            "hidden.weight": torch.cat([hidden.weight for hidden, _ in members]),
+            "hidden.bias": torch.cat([hidden.bias for hidden, _ in members]),
+            "out.weight": torch.cat([out.weight for _, out in members], dim=1) / MEMBERS,
+            "out.bias": torch.stack([out.bias for _, out in members]).mean(0),
+        }
+    )
+    return head.requires_grad_(False)
+
+
+def pooled_outputs(head: ScreenHead, features: Features, rows: Tensor) -> Tensor:
+    return head(functional.pad(features.pooled[rows], (0, OUTPUTS)))
+
+
+def patch_head(features: Features, rows: Tensor, wanted: Targets, seed: int) -> PatchHead:
+    """It reads standardised tokens."""
+    torch.manual_seed(seed)
+    _fit(head := PatchHead(), lambda x: _tokens(features, x), rows, wanted, label_loss, PATCHES)
+    return head.eval().requires_grad_(False)
+
+
+def patch_outputs(head: PatchHead, features: Features, rows: Tensor) -> Tensor:
+    return torch.cat([head(_tokens(features, batch)) for batch in rows.split(64)])
+
+
+def _tokens(features: Features, rows: Tensor) -> Tensor:
+    return as_input(np.stack([features.tokens[row] for row in rows]))
+
+
+def _fit(
+    head: nn.Module,
+    inputs: Callable[[Tensor], Tensor],
+    rows: Tensor,
+    wanted: Targets,
+    loss: Loss,
+    schedule: Schedule,
+) -> None:
+    batches = len(rows) // schedule.batch
+    optimiser = torch.optim.AdamW(head.parameters(), weight_decay=schedule.decay, fused=True)
+    rates = torch.optim.lr_scheduler.OneCycleLR(optimiser, schedule.rate, schedule.epochs * batches)
+    # Drawing a mask for every batch would take longer than the step itself.
+    *between, channels = inputs(rows[:1]).shape[1:]
+    masks = functional.dropout(torch.ones(1024, *(1 for _ in between), channels), schedule.dropout)
+    for _ in range(schedule.epochs):
+        for batch in rows[torch.randperm(len(rows))].tensor_split(batches):
+            raw = head(inputs(batch).mul_(masks[torch.randint(len(masks), batch.shape)]))
+            optimiser.zero_grad()
+            loss(raw, {name: values[batch] for name, values in wanted.items()}).backward()
+            optimiser.step()
+            rates.step()
+
+
+def cross_validated(
+    examples: list[Example],
+    groups: Mapping[Path, str],
+    outputs: Callable[[Tensor, Tensor], Tensor],
+) -> Tensor:
+    """`outputs` trains on its first rows and answers for its second, of other groups."""
+    names = (groups.get(example.file, example.file.name) for example in examples)
+    folds = torch.tensor([zlib.crc32(name.encode()) % FOLDS for name in names])
+    raw, rows = torch.zeros(len(examples), OUTPUTS), torch.arange(len(examples))
+    for fold in range(FOLDS):
+        raw[folds == fold] = outputs(rows[folds != fold], rows[folds == fold])
+    return raw
