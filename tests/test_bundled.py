@@ -6,6 +6,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from anglecam_scale.errors import UsageError
 from anglecam_scale.imaging.resize import stacked
 from anglecam_scale.locations import SAMPLE
 from anglecam_scale.models.bundled import PATCHES, TAPS, BundledNetwork, Head
@@ -13,7 +14,7 @@ from anglecam_scale.models.bundled_interval import WEIGHTS_FILE, calibrate, mean
 from anglecam_scale.models.liad import NODES_DEG, mean_angle
 from anglecam_scale.models.predictor import input_of
 from anglecam_scale.training import scores, screen_examples
-from anglecam_scale.training.bundled_features import Examples, as_input
+from anglecam_scale.training.bundled_features import Examples, FeatureCache, as_input
 from anglecam_scale.training.bundled_fit import Recipe, fit
 from anglecam_scale.training.bundled_photos import corrected_labels, real_photos
 
@@ -108,6 +109,12 @@ def test_fitting_learns_an_angle_written_into_the_features():
     fit(head, renders, photos, recipe, lambda: None)
     predicted = mean_angle(head(as_input(features[32:]), torch.ones(16)).liad.detach().numpy())
     assert scores.rmse(predicted, angles[32:]) < angles[32:].std() / 2
+
+
+def test_features_of_other_scenes_or_labels_are_refused(tmp_path):
+    (tmp_path / "made-from.sha256").write_text("0" * 64)
+    with pytest.raises(UsageError, match="empty --work"):
+        FeatureCache(tmp_path)
 
 
 def test_no_real_photo_is_in_two_splits():

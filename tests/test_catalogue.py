@@ -317,7 +317,7 @@ def test_an_output_keeps_its_weights_through_an_upgrade(out, tmp_path, monkeypat
         sweep(None, out, screen=networks.SCREEN_FILE)
 
     weight_cache.path(begun[1].sha256).unlink()
-    with pytest.raises(UsageError, match=f"other settings: --screen {begun[1].version}"):
+    with pytest.raises(UsageError, match=f"{begun[1].version}.*\nGive --screen .*/screen.safet"):
         sweep(None, out)
     assert sweep(None, out, screen=tmp_path / "screen.safetensors").processed == 0
 

@@ -52,7 +52,11 @@ class Network:
     def weight_files(self) -> list[str]:
         """Their digests in the weight cache."""
         backbone = [] if self.layout == "published" else [downloads.DINOV2_SHA256]
-        return [self.sha256, *backbone, *([self.gate.network.sha256] if self.gate else [])]
+        return [*self.own_files, *backbone]
+
+    @property
+    def own_files(self) -> list[str]:
+        return [self.sha256, *([self.gate.network.sha256] if self.gate else [])]
 
     def blank_inputs(self, photos: int = 1) -> list[Values]:
         pixels = np.zeros((photos, self.input_px, self.input_px, 3), np.uint8)

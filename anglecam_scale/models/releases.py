@@ -1,5 +1,6 @@
 """Weights that earlier releases shipped. Outputs that were begun with them go on with them."""
 
+from anglecam_scale.errors import UsageError
 from anglecam_scale.models import weight_cache
 from anglecam_scale.models.networks import BUNDLED, Gate, Network
 
@@ -13,10 +14,15 @@ EARLIER = [
 ]
 
 
-def earlier(sha256: str) -> Network | None:
-    """None unless it was shipped and this machine's cache still has it."""
-    for network in EARLIER:
-        files = network.sha256, *([network.gate.network.sha256] if network.gate else [])
-        if network.sha256 == sha256 and all(weight_cache.path(x).is_file() for x in files):
+def earlier(sha256: str, option: str) -> Network | None:
+    """None unless it was shipped. `option` is the one that would take its file."""
+    if not (shipped := [network for network in EARLIER if network.sha256 == sha256]):
+        return None
+    for network in shipped:
+        if all(weight_cache.path(x).is_file() for x in network.own_files):
             return network
-    return None
+    raise UsageError(
+        f"This output was begun with {network.version}, which this machine does not have.\n"
+        f"Give {option} the file anglecam_scale/models/weights/{network.layout}.safetensors of "
+        "release 0.2.0, or give a new --out."
+    )

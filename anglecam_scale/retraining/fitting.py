@@ -4,7 +4,7 @@ import hashlib
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -67,6 +67,8 @@ def fit(
     say: Say = lambda _: None,
 ) -> tuple[bytes, Trained]:
     """The caller holds `work`, where a run that was cut short left its checkpoint."""
+    if base.layout == "bundled":  # it is told the photo's aspect, which a view must keep
+        recipe = replace(recipe, stretch=False)
     examples, rows = [*training, *validation], range(len(training) + len(validation))
     with ExitStack() as cleanup:
 

@@ -4,7 +4,7 @@ import io
 import math
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -51,8 +51,6 @@ class Loop:
 
     def __init__(self, plan: Plan, photos: Mapping[int, Pixels], device: torch.device) -> None:
         self.plan, self.recipe, self.photos, self.device = plan, plan.recipe, photos, device
-        if plan.base.layout == "bundled":  # it is told the photo's aspect, which a view must keep
-            self.recipe = replace(self.recipe, stretch=False)
         self.rank = distributed.get_rank() if distributed.is_initialized() else 0
         self.learner = learner(plan.base, plan.recipe).to(device)
         self.activations = Activations(self.learner.frozen, device)

@@ -55,7 +55,7 @@ def as_begun(store: Store, role: str, shipped: Network, warn: Callable[[str], No
     earlier = _earlier_record(store, output.LIAD)
     if not earlier or not _has_results(store, output.LIAD):
         return shipped
-    if (begun := releases.earlier(earlier["identity"].get(role))) is None:
+    if (begun := releases.earlier(earlier["identity"].get(role), f"--{role}")) is None:
         return shipped
     warn(f"This output keeps {begun.version}. For the present {shipped.version}, give a new --out.")
     return begun

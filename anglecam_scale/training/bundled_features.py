@@ -1,5 +1,6 @@
 """The frozen backbone's output, computed once and kept on disk in 8 bits."""
 
+import hashlib
 import io
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -10,7 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from anglecam_scale.errors import UsageError
 from anglecam_scale.imaging.resize import MEASURE_PX, stacked
+from anglecam_scale.locations import PACKAGE
 from anglecam_scale.models.bundled import Taps
 from anglecam_scale.models.engines import Engine
 from anglecam_scale.models.engines.choice import best_runtime
@@ -21,6 +24,13 @@ from anglecam_scale.training.bundled_photos import RealPhoto, corrected_labels, 
 from anglecam_scale.training.bundled_renders import rendered_chunk
 
 STEPS_PER_DEVIATION = 24  # so 8 bits reach past five deviations
+_SOURCES = (
+    "scenes/*.py",
+    "training/bundled_photos.py",
+    "training/bundled_renders.py",
+    "training/labels/angles*.csv",
+    "training/labels/photos.csv",
+)
 
 Columns = dict[str, Array]
 
@@ -36,10 +46,15 @@ class Examples:
 
 
 class FeatureCache:
-    """Features are standardised by channel. Empty the folder when scenes or labels change."""
+    """Features are standardised by channel."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        made_from, digest = folder / "made-from.sha256", _digest_of_sources()
+        if not any(folder.iterdir()):
+            made_from.write_text(digest)
+        if not made_from.exists() or made_from.read_text() != digest:
+            raise UsageError(f"{folder} is not of today's scenes and labels. Give an empty --work.")
         if not (scale := folder / "scale.npy").exists():
             tokens = self._backbone(rendered_chunk("train", 0)["photo"][:64])
             np.save(content := io.BytesIO(), [tokens.mean(axis=(0, 1)), tokens.std(axis=(0, 1))])
@@ -89,6 +104,11 @@ class FeatureCache:
 
         open_vino.convert(Taps(quantised=True).eval(), blanks, "int8", blob)
         return open_vino.OpenVinoEngine(blob, "int8", threads)
+
+
+def _digest_of_sources() -> str:
+    files = sorted(file for pattern in _SOURCES for file in PACKAGE.glob(pattern))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 def _joined(chunks: Iterable[tuple[Array, Columns]]) -> Examples:
