@@ -77,7 +77,9 @@ def ours_s(urls: list[str]) -> float:
     rows = [{"uri": url, "trusted": True, "has_sizes": False} for url in urls]
     started = time.process_time()
     for start in range(0, len(rows), BATCH):
-        loader.add_previews(rows[start : start + BATCH], with_pixels=False, suspect=False)
+        loader.add_previews(
+            rows[start : start + BATCH], SCREEN_PX, with_pixels=False, suspect=False
+        )
     seconds = time.process_time() - started
     if not all("preview" in row for row in rows):
         sys.exit("Some photos failed.")

@@ -300,7 +300,9 @@ def test_other_settings_are_refused(out, other):
 def test_an_output_keeps_its_weights_through_an_upgrade(out, tmp_path, monkeypatch):
     with monkeypatch.context() as earlier_release:
         for name in ("screen.safetensors", "bundled.safetensors"):
-            save_file(load_file(WEIGHTS / name), tmp_path / name, {"release": "earlier"})
+            weights = load_file(WEIGHTS / name).items()
+            later = ("patch_heads", "stretch", networks.PREVIEW_NAME)
+            save_file({k: w for k, w in weights if not k.startswith(later)}, tmp_path / name)
         earlier_release.setattr(networks, "WEIGHTS", tmp_path)
         earlier_release.setattr(networks, "SCREEN_FILE", tmp_path / "screen.safetensors")
         begun = networks.angle_model("bundled"), networks.screen()

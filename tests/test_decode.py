@@ -139,6 +139,6 @@ def test_damage_gives_pixels_or_a_photo_error_and_nothing_else(data, changes):
     for position, value in changes:
         damaged[position] = value
     try:
-        assert decode.preview(bytes(damaged)).pixels.shape == (140, 140, 3)
+        assert decode.preview(bytes(damaged)).pixels.shape == (196, 196, 3)
     except PhotoError as error:
         assert error.detail

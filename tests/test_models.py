@@ -23,7 +23,7 @@ from anglecam_scale.models import downloads, liad, networks, verdicts
 from anglecam_scale.models.engines import choice, drift
 from anglecam_scale.models.predictor import Predictor
 from anglecam_scale.models.published import read_checkpoint
-from anglecam_scale.models.screen import OUTPUTS, ScreenNetwork
+from anglecam_scale.models.screen import OUTPUTS
 from anglecam_scale.training import screen_examples
 
 
@@ -158,18 +158,19 @@ def test_the_gate_spares_the_screen_most_photos_and_loses_few(data):
     assert (gated[~screened, verdicts.SCORE] < verdicts.PASS_SCORE).all()
 
 
-def test_a_screen_without_patch_heads_reads_what_it_was_trained_on():
+def test_a_screen_without_patch_heads_reads_what_it_was_trained_on(tmp_path):
     """As 0.2.0 stored users' screens."""
-    shipped = load_file(networks.SCREEN_FILE)
-    weights = {name: w for name, w in shipped.items() if not name.startswith("patch_heads")}
-    network, photos = ScreenNetwork(weights), torch.from_numpy(previews(sample_files()[:2]))
+    shipped, later = load_file(networks.SCREEN_FILE), ("patch_heads", networks.PREVIEW_NAME)
+    save_file({k: w for k, w in shipped.items() if not k.startswith(later)}, tmp_path / "old")
+    screen = networks.screen(str(tmp_path / "old"))
+    network, photos = screen.build(), torch.from_numpy(drift.probe_inputs(screen)[0][:2])
+    assert photos.shape == (2, 140, 140, 3)
     backbone, expected = network.features.tokens.backbone, []
     for tokens in map(backbone.vit.norm, backbone.tokens_after(photos, (8, 10, 12))):
         top, bottom = tokens[:, 1:51].mean(1), tokens[:, 51:].mean(1)
         expected += [tokens[:, 0], (top + bottom) / 2, top - bottom]
     nothing = torch.zeros(2, OUTPUTS)
     torch.testing.assert_close(network.features(photos), torch.cat([*expected, nothing], dim=1))
-    assert not torch.allclose(network(photos), ScreenNetwork(shipped)(photos))
 
 
 def test_only_the_screen_that_taught_the_gate_has_it(tmp_path):

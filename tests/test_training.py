@@ -47,7 +47,7 @@ def labels(tmp_path):
 def outputs(network, photos):
     inputs = stacked(map(input_of, photos))
     if network.is_screen:
-        inputs = [np.stack([pixels(photo, for_screen=True) for photo in photos])]
+        inputs = [np.stack([pixels(photo, network) for photo in photos])]
     with torch.no_grad():
         return network.build()(*map(torch.from_numpy, inputs)).numpy()
 

@@ -27,6 +27,8 @@ from anglecam_scale.reasons import Failure, PhotoError
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "HEIF")
 MAX_PIXELS = 160_000_000
 MIN_SIDE_PX = 32
+# The least shorter side. The small copies that a sweep screens have about as many pixels.
+_PREVIEW_DECODED_PX = 140
 # The GRAYSCALE flags carry only the scale.
 _REDUCTIONS = (
     (8, cv2.IMREAD_REDUCED_GRAYSCALE_8),
@@ -50,16 +52,16 @@ class Decoded:
 Reader = Callable[[bytes], Decoded]
 
 
-def preview(data: bytes) -> Decoded:
+def preview(data: bytes, size_px: int = SCREEN_PX) -> Decoded:
     """The screen's input. A JPEG is decoded at a fraction of its size, which is far quicker."""
     with _opened(data) as image:
         longer_side_px = max(image.size)
         pixels = _plain_jpeg_reduced(data, image)
         if pixels is None:
-            image.draft("RGB", (SCREEN_PX, SCREEN_PX))
+            image.draft("RGB", (_PREVIEW_DECODED_PX, _PREVIEW_DECODED_PX))
             pixels = _upright(image)
         return Decoded(
-            for_screening(pixels), aspect_of(pixels), longer_side_px, exif.capture(image)
+            for_screening(pixels, size_px), aspect_of(pixels), longer_side_px, exif.capture(image)
         )
 
 
@@ -113,7 +115,8 @@ def _plain_jpeg_reduced(data: bytes, image: Image.Image) -> Pixels | None:
         or exif.turn(image) is not None
     ):
         return None
-    reduce = next((flag for n, flag in _REDUCTIONS if min(image.size) >= n * SCREEN_PX), 0)
+    fitting = (flag for n, flag in _REDUCTIONS if min(image.size) >= n * _PREVIEW_DECODED_PX)
+    reduce = next(fitting, 0)
     flags = reduce | cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
     return cast(Pixels | None, cv2.imdecode(np.frombuffer(data, np.uint8), flags))
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 Pixels = NDArray[np.uint8]
 
 MEASURE_PX = 224
-SCREEN_PX = 140
+SCREEN_PX = 196
 
 
 class Squashed(NamedTuple):
@@ -42,11 +42,11 @@ def for_measuring(photo: Pixels) -> Pixels:
     return np.asarray(cv2.resize(photo, (MEASURE_PX, MEASURE_PX), interpolation=cv2.INTER_LINEAR))
 
 
-def for_screening(photo: Pixels) -> Pixels:
+def for_screening(photo: Pixels, size_px: int = SCREEN_PX) -> Pixels:
     """Averaged down, so that a small copy and its original look alike."""
     import cv2
 
-    ratio = max(2, round(max(photo.shape[:2]) / SCREEN_PX))
+    ratio = max(1, round(max(photo.shape[:2]) / size_px))
     if ratio <= 4:  # averaging by a whole ratio is quicker, even with this step before it
-        photo = np.asarray(cv2.resize(photo, (ratio * SCREEN_PX, ratio * SCREEN_PX)))
-    return np.asarray(cv2.resize(photo, (SCREEN_PX, SCREEN_PX), interpolation=cv2.INTER_AREA))
+        photo = np.asarray(cv2.resize(photo, (ratio * size_px, ratio * size_px)))
+    return np.asarray(cv2.resize(photo, (size_px, size_px), interpolation=cv2.INTER_AREA))

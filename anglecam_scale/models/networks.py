@@ -10,7 +10,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from anglecam_scale.errors import UsageError
-from anglecam_scale.imaging.resize import MEASURE_PX, SCREEN_PX
+from anglecam_scale.imaging.resize import MEASURE_PX
 from anglecam_scale.locations import WEIGHTS
 from anglecam_scale.models import downloads, weight_cache
 from anglecam_scale.models.bundled_interval import TABLE_NAME, Values
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 PUBLISHED = "anglecam-v2"
 BUNDLED = "bundled"
 SCREEN_FILE, GATE_FILE = WEIGHTS / "screen.safetensors", WEIGHTS / "gate.safetensors"
+PREVIEW_NAME = "preview_px"  # its name among a screen's weights
+FIRST_PREVIEW_PX = 140  # of screens up to 0.2.0, whose files do not say
 _TELLTALES = {"screen": "head.hidden.bias", "gate": "head.hidden.bias", "bundled": "project.bias"}
 
 
@@ -35,6 +37,7 @@ class Network:
     layout: Literal["screen", "gate", "bundled", "published"]
     sha256: str
     gate: "Gate | None" = None
+    input_px: int = MEASURE_PX
 
     @property
     def version(self) -> str:
@@ -43,10 +46,6 @@ class Network:
     @property
     def is_screen(self) -> bool:
         return self.layout in ("screen", "gate")
-
-    @property
-    def input_px(self) -> int:
-        return SCREEN_PX if self.is_screen else MEASURE_PX
 
     @property
     def weight_files(self) -> list[str]:
@@ -73,10 +72,10 @@ class Network:
 
         from anglecam_scale.models.bundled import BundledNetwork
         from anglecam_scale.models.published import PublishedNetwork
-        from anglecam_scale.models.screen import GATE, ScreenNetwork
+        from anglecam_scale.models.screen import GATE, SCREEN, ScreenNetwork
 
         kinds: dict[str, Callable[..., nn.Module]] = {
-            "screen": ScreenNetwork,
+            "screen": partial(ScreenNetwork, design=SCREEN._replace(size_px=self.input_px)),
             "gate": partial(ScreenNetwork, design=GATE),
             "bundled": BundledNetwork,
             "published": PublishedNetwork,
@@ -145,10 +144,13 @@ def _is_safetensors(file: Path) -> bool:
 
 def _ours(name: str, layout: Literal["screen", "gate", "bundled"], file: Path) -> Network:
     with safe_open(file, "numpy") as weights:
-        if _TELLTALES[layout] not in weights.keys():  # noqa: SIM118 - it is no dict
+        if _TELLTALES[layout] not in (names := weights.keys()):
             raise UsageError(f"{file} does not hold weights laid out like those of `{layout}`.")
+        preview_px = weights.get_tensor(PREVIEW_NAME) if PREVIEW_NAME in names else FIRST_PREVIEW_PX
     downloads.dinov2_file()
     network = Network(name, layout, weight_cache.sha256(file))
+    if network.is_screen:
+        network = replace(network, input_px=int(preview_px))
     if not (cached := weight_cache.path(network.sha256)).exists():
         replace_file(cached, file.read_bytes())
     return network

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from anglecam_scale.imaging.resize import SCREEN_PX
 from anglecam_scale.models import int8_blocks, verdicts
 from anglecam_scale.models.backbone import PATCH_PX, WIDTH, Backbone, dinov2_weights, under
+from anglecam_scale.models.networks import PREVIEW_NAME
 from anglecam_scale.reasons import Rejection
 
 
@@ -18,11 +19,13 @@ class Design(NamedTuple):
 
 
 SCREEN = Design(SCREEN_PX, (6, 8, 10, 12))
-GATE = Design(98, (6, 8, 9))  # a third of the work
+GATE = Design(98, (6, 8, 9))  # a sixth of the work
 FEATURES = 3 * 3 * WIDTH
 OUTPUTS = 2 + len(Rejection)
 PITCH_UNIT_DEG = 30.0
 _TILT_SOFTNESS_DEG = 3.0
+_UPRIGHT_MARGIN = 0.5  # the most that cost no usable photo in cross-validation
+SIDEWAYS = list(Rejection).index(Rejection.SIDEWAYS)
 
 
 class ScreenTokens(nn.Module):
@@ -34,7 +37,7 @@ class ScreenTokens(nn.Module):
         self.backbone = Backbone(dinov2_weights(), design.size_px)
 
     def forward(self, photos: Tensor) -> Tensor:
-        if (size_px := self.design.size_px) != SCREEN_PX:
+        if (size_px := self.design.size_px) != photos.shape[1]:
             planes = photos.permute(0, 3, 1, 2).to(self.backbone.mean.dtype)
             photos = nn.functional.interpolate(planes, size_px, mode="bilinear").permute(0, 2, 3, 1)
         tapped = self.backbone.tokens_after(photos, self.design.depths)
@@ -111,17 +114,28 @@ class ScreenNetwork(nn.Module):
         self.features = ScreenFeatures(weights, design)
         self.head = ScreenHead(len(weights["head.hidden.bias"]))
         self.head.load_state_dict(under("head.", weights))
+        # Up to 0.2.0 the score itself learnt to reject turned photos, which cost it precision.
+        self.must_be_upright = PREVIEW_NAME in weights
         if quantised:
             ranges = under("range.backbone.vit.", weights)
             int8_blocks.quantise_roughly(self.features.tokens.backbone.vit, ranges)
 
     def forward(self, photos: Tensor) -> Tensor:
-        return outputs_of(self.head(self.features(photos)).float())
+        return outputs_of(self.head(self.features(photos)).float(), self.must_be_upright)
 
 
-def outputs_of(raw: Tensor) -> Tensor:
+def upright_logit(raw: Tensor) -> Tensor:
+    """The odds of any other fault against a turned photo."""
+    faults = raw[:, verdicts.FAULTS]
+    others = torch.cat([faults[:, :SIDEWAYS], faults[:, SIDEWAYS + 1 :]], dim=1)
+    return others.logsumexp(dim=1) - faults[:, SIDEWAYS]
+
+
+def outputs_of(raw: Tensor, must_be_upright: bool = False) -> Tensor:
     """A head's rows as `verdicts` reads them."""
     pitch_deg = (raw[:, verdicts.PITCH, None] * PITCH_UNIT_DEG).clamp(-90, 90)
     within_tilt = (verdicts.MAX_PITCH_DEG - pitch_deg.abs()) / _TILT_SOFTNESS_DEG
-    score = torch.minimum(raw[:, verdicts.SCORE, None], within_tilt).sigmoid()
-    return torch.cat([score, pitch_deg, raw[:, verdicts.FAULTS]], dim=1)
+    logit = torch.minimum(raw[:, verdicts.SCORE, None], within_tilt)
+    if must_be_upright:
+        logit = torch.minimum(logit, upright_logit(raw)[:, None] - _UPRIGHT_MARGIN)
+    return torch.cat([logit.sigmoid(), pitch_deg, raw[:, verdicts.FAULTS]], dim=1)

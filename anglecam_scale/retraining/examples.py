@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from anglecam_scale.errors import UsageError
 from anglecam_scale.imaging import decode
 from anglecam_scale.imaging.resize import Pixels
+from anglecam_scale.models.networks import Network
 from anglecam_scale.reasons import PhotoError
 
 T = TypeVar("T")
@@ -44,9 +46,11 @@ def example(photo: Path, targets: Values, **details: Any) -> Example:
     return Example(photo, sha256.hexdigest(), sketch, preview.aspect, targets, **details)
 
 
-def pixels(photo: Path, for_screen: bool = False) -> Pixels:
-    """Exactly what a sweep would show the network."""
-    return _read(photo, decode.preview if for_screen else decode.full).pixels
+def pixels(photo: Path, network: Network | None = None) -> Pixels:
+    """Exactly what a sweep would show the network, which by default is an angle model."""
+    if network and network.is_screen:
+        return _read(photo, partial(decode.preview, size_px=network.input_px)).pixels
+    return _read(photo, decode.full).pixels
 
 
 def in_threads(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:

@@ -130,7 +130,7 @@ def fit(
 
 def _fit_here(plan: loop.Plan, hardware: Hardware) -> None:
     torch.set_num_threads(hardware.cpus or torch.get_num_threads())
-    photos = in_threads(lambda x: pixels(x.photo, plan.base.layout == "screen"), plan.examples)
+    photos = in_threads(lambda x: pixels(x.photo, plan.base), plan.examples)
     device = "cuda" if hardware.gpus != 0 and torch.cuda.is_available() else "cpu"
     loop.Loop(plan, dict(enumerate(photos)), torch.device(device)).run()
 

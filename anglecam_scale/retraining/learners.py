@@ -15,7 +15,7 @@ from anglecam_scale.models.backbone import WIDTH, class_token_after
 from anglecam_scale.models.bundled_interval import TABLE_NAME
 from anglecam_scale.models.liad import NODES_DEG
 from anglecam_scale.models.networks import Network
-from anglecam_scale.models.screen import PITCH_UNIT_DEG
+from anglecam_scale.models.screen import PITCH_UNIT_DEG, outputs_of, upright_logit
 from anglecam_scale.retraining.recipes import Recipe
 
 Weights = dict[str, Tensor]
@@ -105,6 +105,7 @@ class _Screen(Learner):
     def __init__(self, network: Any, recipe: Recipe) -> None:
         super().__init__(network.features, recipe)
         self.head, self.base = network.head, deepcopy(network.head).requires_grad_(False)
+        self.must_be_upright = network.must_be_upright
 
     def forward(self, activations: Tensor, _aspects: Tensor) -> Tensor:
         return torch.stack([self.head(activations), self.base(activations)], dim=1)
@@ -121,16 +122,18 @@ class _Screen(Learner):
         # The screen rejects a steep pitch whatever the score, so a usable photo's has to give way.
         pitch = old[:, verdicts.PITCH]
         pitch = torch.where(usable > 0, pitch.clamp(-_STEEPEST * 2 / 3, _STEEPEST * 2 / 3), pitch)
+        turned = functional.relu(1 - upright_logit(new)) * (usable > 0)  # and so has this
         return (
-            torch.where(usable < 0, drift[:, verdicts.SCORE] / 10, score)
+            turned * self.must_be_upright
+            + torch.where(usable < 0, drift[:, verdicts.SCORE] / 10, score)
             + torch.where(fault < 0, drift[:, verdicts.FAULTS].mean(dim=1) / 10, reason / 2)
             + 10 * (new[:, verdicts.PITCH] - pitch).square()
         )
 
     def error(self, outputs: Tensor, targets: Tensor) -> float:
         """The share of the user's verdicts that the screen contradicts."""
-        passes = outputs[:, 0, verdicts.SCORE].sigmoid() >= verdicts.PASS_SCORE
-        passes &= outputs[:, 0, verdicts.PITCH].abs() <= _STEEPEST
+        scores = outputs_of(outputs[:, 0], self.must_be_upright)[:, verdicts.SCORE]
+        passes = scores >= verdicts.PASS_SCORE
         return float((passes != targets[:, 0])[targets[:, 0] >= 0].float().mean())
 
     def learnt(self) -> Weights:

@@ -48,7 +48,7 @@ def fit(plan: Plan, room: pools.Capacity, workers: int | None, embedded: bool) -
     ):
         paths = [example.photo for example in plan.examples]
         # Decoded before the workers start, so that they cannot starve their own input.
-        photos = photo_data.decoded(paths, plan.base.layout == "screen").materialize()
+        photos = photo_data.decoded(paths, plan.base).materialize()
         trainer = kind(
             partial(_work, ray.put(plan), parcels, threads),
             datasets={"photos": photos},

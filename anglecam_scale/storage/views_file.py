@@ -17,7 +17,7 @@ _MAIZE = "maize"
 _CARDED_ERRORS = {
     "anglecam-v2@": (9.3, "published", "RMSE on its authors' 899 validation photos"),
     "bundled@9ac9a5f851b7": (6.9, "model card", "RMSE against 17 laser scans of one plant"),
-    "bundled@2134fbc1e3fb": (8.0, "model card", "RMSE on 79 model-labelled citizen photos"),
+    "bundled@256831f9191d": (8.1, "model card", "RMSE on 79 model-labelled citizen photos"),
 }
 
 

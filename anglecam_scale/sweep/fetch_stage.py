@@ -1,6 +1,6 @@
 """The first stage, on CPUs: a ticket in, its photos' previews or files out."""
 
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import ray
@@ -9,7 +9,10 @@ from anglecam_scale.sweep.access import Access
 from anglecam_scale.sweep.loader import Loader, Row
 from anglecam_scale.sweep.records import FETCHED, packed
 
-Wanted = Literal["previews", "pixels", "files"]  # pixels come with previews
+
+class Wanted(NamedTuple):
+    preview_px: int | None  # None for whole files instead
+    with_pixels: bool = False
 
 
 class FetchPhotos:
@@ -28,12 +31,14 @@ class FetchPhotos:
         batch, attempt = assignment
         rows = batch.errands.to_pylist()
         self._loader.fetcher.pause(batch.work.host, attempt.paused_until)
-        if self._wanted == "files":
+        preview_px, with_pixels = self._wanted
+        if preview_px is None:
             self._loader.add_files(rows)
         else:
-            self._loader.add_previews(rows, self._wanted == "pixels", attempt.is_repeat)
+            self._loader.add_previews(rows, preview_px, with_pixels, attempt.is_repeat)
         # The next stage asks this host for the survivors' large copies.
-        asks_again = self._wanted == "previews" and any(row["has_sizes"] for row in rows)
+        only_previews = preview_px is not None and not with_pixels
+        asks_again = only_previews and any(row["has_sizes"] for row in rows)
         paused_until = self._loader.fetcher.paused_until(batch.work.host)
         ray.get(self._dispatcher.report.remote(ticket, paused_until, not asks_again))
         return rows

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from anglecam_scale.fetching.fetcher import Fetcher
@@ -38,11 +39,12 @@ class Loader:
         # Shared by the batches in hand, and never so few that a slow host could hold them all.
         self._threads = ThreadPoolExecutor(64 * _DOWNLOADS_A_BATCH)
 
-    def add_previews(self, rows: list[Row], with_pixels: bool, suspect: bool) -> None:
+    def add_previews(self, rows: list[Row], size_px: int, with_pixels: bool, suspect: bool) -> None:
+        read_preview = partial(decode.preview, size_px=size_px)
         sizes = MEASURING_SIZES[self._access.fetch_size] if with_pixels else SCREENING_SIZES
 
         def unpack(row: Row, data: bytes) -> None:
-            preview = self._decode(row, decode.preview, data, suspect)
+            preview = self._decode(row, read_preview, data, suspect)
             # A third party's file is fetched once. The screen rejects most, so it travels on
             # undecoded if it can.
             fetched_once = not (row["has_sizes"] or row["trusted"])

@@ -81,8 +81,8 @@ class Pipeline:
     def _stages(self) -> tuple[Wanted, type]:
         """What the first stage fetches, and the second stage."""
         if isinstance(method := self._method, MaizeMethod):
-            return "files", MeasureCollars
-        return "pixels" if method.keep_all else "previews", MeasureLeafAngles
+            return Wanted(preview_px=None), MeasureCollars
+        return Wanted(method.screen.input_px, method.keep_all), MeasureLeafAngles
 
     def _through_losses(
         self, dispatcher: Any, tickets: range, plan: pools.Pools, paths: list[Path]

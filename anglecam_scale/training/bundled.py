@@ -17,13 +17,14 @@ from anglecam_scale.models.liad import mean_angle
 from anglecam_scale.models.verdicts import MAX_PITCH_DEG
 from anglecam_scale.scenes.vectors import Array
 from anglecam_scale.training.bundled_features import Examples, FeatureCache, as_input
-from anglecam_scale.training.bundled_fit import STEADYING, Recipe, fit
+from anglecam_scale.training.bundled_fit import RESHAPING, STEADYING, Recipe, fit
 from anglecam_scale.training.bundled_photos import corrected_labels, real_photos
 from anglecam_scale.training.bundled_report import Report
 from anglecam_scale.training.scores import show
 
-TRAINING_CHUNKS = 176
+TRAINING_CHUNKS, RESHAPED_CHUNKS = 176, 80
 CALIBRATION_CHUNKS = 4
+_CALIBRATION_SETS = ("development", "varied", "reshaped")
 
 app = typer.Typer(add_completion=False, no_args_is_help=True)
 
@@ -45,13 +46,19 @@ def train(out: Path = WEIGHTS_FILE, work: Path | None = None) -> None:
     renders = cache.renders("train", track(range(TRAINING_CHUNKS), "Rendering"))
     photos = cache.photos("train", [x for x in real_photos("train") if x.name in labels])
     others = [x for x in real_photos("train") if x.name not in labels and x.label != "not_foliage"]
-    stages = (Recipe(), photos), (STEADYING, photos + cache.photos("unlabelled", others, pairs=2))
+    reshaped = cache.renders("train-reshaped", track(range(RESHAPED_CHUNKS), "Rendering"))
+    mixed = renders + reshaped + reshaped  # the fresh ones count double
+    stages = (
+        (renders, photos, Recipe()),
+        (mixed, photos, RESHAPING),
+        (mixed, photos + cache.photos("unlabelled", others, pairs=2), STEADYING),
+    )
     torch.manual_seed(0)
     head = Head()
     with Progress() as progress:
-        task = progress.add_task("Training", total=sum(recipe.steps for recipe, _ in stages))
-        for recipe, real in stages:
-            fit(head, renders, real, recipe, lambda: progress.advance(task))
+        task = progress.add_task("Training", total=sum(recipe.steps for *_, recipe in stages))
+        for stage in stages:
+            fit(head, *stage, lambda: progress.advance(task))
     export(head, cache, out)
 
 
@@ -68,7 +75,7 @@ def score(sets: list[Scored], weights: Path = WEIGHTS_FILE) -> None:
 
 @torch.no_grad()
 def export(head: Head, cache: FeatureCache, out: Path) -> None:
-    sets = (cache.renders(name, range(CALIBRATION_CHUNKS)) for name in ("development", "varied"))
+    sets = (cache.renders(name, range(CALIBRATION_CHUNKS)) for name in _CALIBRATION_SETS)
     predicted, true = np.concatenate([_angles_of_level(head, renders) for renders in sets], axis=1)
     weights = head.state_dict()
     weights[TABLE_NAME] = torch.from_numpy(calibrate(predicted, true))

@@ -14,14 +14,13 @@ from torch import Tensor
 from anglecam_scale.errors import UsageError
 from anglecam_scale.imaging.resize import MEASURE_PX, stacked
 from anglecam_scale.locations import PACKAGE
-from anglecam_scale.models.bundled import Taps
+from anglecam_scale.models.bundled import TAPS, Taps
 from anglecam_scale.models.engines import Engine
-from anglecam_scale.models.engines.choice import best_runtime
-from anglecam_scale.models.engines.pytorch import TorchEngine
 from anglecam_scale.scenes.vectors import Array
 from anglecam_scale.storage.whole_file import replace_file
 from anglecam_scale.training.bundled_photos import RealPhoto, corrected_labels, mirrored_pairs
 from anglecam_scale.training.bundled_renders import rendered_chunk
+from anglecam_scale.training.frozen import frozen_engine
 
 STEPS_PER_DEVIATION = 24  # so 8 bits reach past five deviations
 _SOURCES = (
@@ -95,15 +94,7 @@ class FeatureCache:
 
     @cached_property
     def _backbone(self) -> Engine:
-        blanks = [np.zeros((1, MEASURE_PX, MEASURE_PX, 3), np.uint8)]
-        threads, blob = torch.get_num_threads(), self.folder / "taps.blob"
-        if (runtime := best_runtime(has_gpu=True)) != "openvino":
-            device = "cuda" if runtime == "cuda" else "cpu"
-            return TorchEngine(Taps().eval(), blanks, device, "float32", threads)
-        from anglecam_scale.models.engines import open_vino
-
-        open_vino.convert(Taps(quantised=True).eval(), blanks, "int8", blob)
-        return open_vino.OpenVinoEngine(blob, "int8", threads)
+        return frozen_engine(Taps(), MEASURE_PX, TAPS[-1])
 
 
 def _digest_of_sources() -> str:

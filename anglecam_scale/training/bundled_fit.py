@@ -37,7 +37,8 @@ class Recipe:
     seed: int = 0
 
 
-# A short second fit, on more photos than the first can learn by heart.
+RESHAPING = Recipe(steps=4500, rate=1.5e-3, seed=2)
+# A short last fit, on more photos than the first can learn by heart.
 STEADYING = Recipe(
     steps=500,
     renders=48,

@@ -31,7 +31,7 @@ _GRID = MEASURE_PX // PATCH_PX
 
 
 def rendered_chunk(name: str, index: int) -> dict[str, Array]:
-    """Model inputs and their truth, as columns. `varied` is drawn like `train`, to check on."""
+    """Model inputs and their truth, as columns. `varied` and `reshaped` are to check on."""
     rows = [_row(np.random.default_rng([_STREAMS[name], index, row]), name) for row in range(CHUNK)]
     return {key: np.array([row[key] for row in rows]) for key in rows[0]}
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from anglecam_scale.models.screen import ScreenHead, outputs_of
+from anglecam_scale.models.screen import OUTPUTS, ScreenHead, outputs_of
 from anglecam_scale.models.verdicts import FAULTS, PASS_SCORE, PITCH, SCORE
 from anglecam_scale.training import screen_fit as fit
 from anglecam_scale.training.screen_examples import Example
@@ -35,13 +35,14 @@ def imitation(
     wanted = {"raw": taught, "weight": torch.where(real, 1, fit.RENDER_WEIGHT)}
 
     def trained(rows: Tensor) -> ScreenHead:
-        return fit.pooled_head(seen, rows, wanted, _imitation_loss)
+        return fit.pooled_head(seen, [fit.Team(rows, torch.ones(OUTPUTS))], wanted, _imitation_loss)
 
     raw = fit.cross_validated(
         examples, groups, lambda rows, asked: fit.pooled_outputs(trained(rows), seen, asked)
     )
     plain = torch.tensor([example.is_plain_photo for example in examples])
-    scores, passes = outputs_of(raw)[:, SCORE], outputs_of(unseen)[:, SCORE] >= PASS_SCORE
+    scores, screens = (outputs_of(x, must_be_upright=True)[:, SCORE] for x in (raw, unseen))
+    passes = screens >= PASS_SCORE
     least = float(scores[plain & passes].quantile(LOST))
     print(f"A score of {least:.3f} sends on {(scores[plain] >= least).float().mean():.1%}")
     return trained(torch.arange(len(examples))), least

@@ -13,10 +13,19 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor
 
+from anglecam_scale.imaging.resize import SCREEN_PX
 from anglecam_scale.locations import data_dir
 from anglecam_scale.models import int8, networks, weight_cache
-from anglecam_scale.models.screen import GATE, SCREEN, Design, PatchHead, ScreenTokens
-from anglecam_scale.models.verdicts import SCORE
+from anglecam_scale.models.screen import (
+    GATE,
+    OUTPUTS,
+    SCREEN,
+    SIDEWAYS,
+    Design,
+    PatchHead,
+    ScreenTokens,
+)
+from anglecam_scale.models.verdicts import FAULTS, SCORE
 from anglecam_scale.training import gate, screen_examples
 from anglecam_scale.training import screen_fit as fit
 from anglecam_scale.training.scores import bootstrap, precision_at_recall, show
@@ -62,15 +71,19 @@ def train() -> None:
 def _trained(
     seen: Features, wanted: fit.Targets, rows: Tensor, asked: Tensor, patch_heads: int
 ) -> tuple[Weights, Tensor]:
-    """A screen's weights, and its outputs for `asked`. The two kinds of head have equal say."""
-    head = fit.pooled_head(seen, rows, wanted, fit.label_loss)
-    for parameter in head.out.parameters():
-        parameter.div_(2)
+    """A screen's weights, and its outputs for `asked`.
+
+    Turned photos blunt the score of any head that sees them, so only those that name the faults do.
+    Of the others, the pooled and the patch heads have equal say.
+    """
+    upright, is_fault = rows[wanted["fault"][rows] != SIDEWAYS], torch.zeros(OUTPUTS)
+    is_fault[FAULTS] = 1
+    teams = fit.Team(upright, share=(1 - is_fault) / 2), fit.Team(rows, is_fault, members=1)
+    head = fit.pooled_head(seen, teams, wanted, fit.label_loss)
     weights, raw = head.state_dict(prefix="head."), fit.pooled_outputs(head, seen, asked)
     for seed in range(patch_heads):
-        member = fit.patch_head(seen, rows, wanted, seed)
-        for parameter in member.out.parameters():
-            parameter.div_(2 * patch_heads)
+        member = fit.patch_head(seen, upright, wanted, seed)
+        fit.weigh(member.out, (1 - is_fault) / (2 * patch_heads))
         raw += fit.patch_outputs(member, seen, asked)
         weights |= _on_plain_tokens(member, seen).state_dict(prefix=f"patch_heads.{seed}.")
     return weights, raw
@@ -98,6 +111,7 @@ def _stored(weights: Weights, design: Design, examples: list[Example]) -> Weight
     photos = torch.from_numpy(np.stack([screen_examples.pixels(x) for x in calibration]))
     ranges = int8.input_ranges(ScreenTokens(design).eval(), photos)
     weights = weights | {f"range.{name}": value for name, value in ranges.items()}
+    weights[networks.PREVIEW_NAME] = torch.tensor(SCREEN_PX)
     return {name: value.half() for name, value in weights.items()}
 
 

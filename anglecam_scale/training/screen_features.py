@@ -9,10 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from anglecam_scale.imaging.resize import SCREEN_PX
 from anglecam_scale.locations import cache_dir
+from anglecam_scale.models.engines import Engine
 from anglecam_scale.models.screen import SCREEN, Design, ScreenTokens, pooled
 from anglecam_scale.scenes.vectors import Array
 from anglecam_scale.training.bundled_features import in_8_bits
+from anglecam_scale.training.frozen import frozen_engine
 from anglecam_scale.training.screen_examples import Example, pixels
 
 
@@ -25,7 +28,7 @@ class Features:
 
 
 def features(groups: list[list[Example]], design: Design) -> Features:
-    network = ScreenTokens(design).eval()
+    network = frozen_engine(ScreenTokens(design), SCREEN_PX, design.depths[-1])
     some = torch.cat([*_tokens(network, groups[0][:: len(groups[0]) // 64])])
     parts = some[:, 0], some[:, 1:].flatten(0, 1)
     mean, deviation = (torch.stack([f(x, 0) for x in parts]) for f in (torch.mean, torch.std))
@@ -46,11 +49,10 @@ def features(groups: list[list[Example]], design: Design) -> Features:
     return Features(torch.cat(pools), tokens, mean, deviation)
 
 
-@torch.no_grad()
-def _tokens(network: ScreenTokens, examples: list[Example]) -> Iterator[Tensor]:
+def _tokens(network: Engine, examples: list[Example]) -> Iterator[Tensor]:
     photos = map(pixels, examples)
     while batch := list(islice(photos, 8)):
-        yield network(torch.from_numpy(np.stack(batch)))
+        yield torch.from_numpy(network(np.stack(batch)))
 
 
 def _key(examples: list[Example], design: Design) -> str:

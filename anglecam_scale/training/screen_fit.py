@@ -1,7 +1,7 @@
 """Trains the screen's heads on cached features."""
 
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from math import isfinite
 from pathlib import Path
 from statistics import fmean as mean
@@ -13,7 +13,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from anglecam_scale.models import verdicts
-from anglecam_scale.models.screen import OUTPUTS, PITCH_UNIT_DEG, PatchHead, ScreenHead
+from anglecam_scale.models.screen import (
+    OUTPUTS,
+    PITCH_UNIT_DEG,
+    PatchHead,
+    ScreenHead,
+    upright_logit,
+)
 from anglecam_scale.reasons import Rejection
 from anglecam_scale.training import screen_examples
 from anglecam_scale.training.bundled_features import as_input
@@ -22,7 +28,6 @@ from anglecam_scale.training.screen_features import Features
 
 FOLDS = 5
 HIDDEN = 128
-MEMBERS = 3
 RENDER_WEIGHT = 0.25  # against a real photo's 1
 RENDER_WEIGHTS = {"usable": 0.3, "mixed": 0.5}
 PITCH_WEIGHT = 2.0
@@ -43,6 +48,14 @@ POOLED = Schedule(epochs=8, batch=128, rate=1e-3, decay=1.0, dropout=0.4)
 PATCHES = Schedule(epochs=4, batch=64, rate=2e-3, decay=0.5, dropout=0.3)
 
 
+class Team(NamedTuple):
+    """Small heads from different seeds, which are averaged."""
+
+    rows: Tensor  # that they learn from
+    share: Tensor  # of each output, that is theirs to give
+    members: int = 3
+
+
 def targets(examples: list[Example]) -> Targets:
     faults = {fault.value: index for index, fault in enumerate(Rejection)}
     grades = screen_examples.grades()
@@ -51,7 +64,9 @@ def targets(examples: list[Example]) -> Targets:
         """The mean of every opinion on it. A doubtful label says nothing of the score."""
         if example.chance is not None:
             return example.chance, 1.0, example.pitch_deg
-        others = [] if example.label == "sideways" else grades.get(example.file, [])
+        if example.label == "sideways":  # the fault alone rejects these
+            return 0, 0, np.nan
+        others = grades.get(example.file, [])
         own = [] if example.label == "doubtful" else [float(example.label == "usable")]
         chances = own + [chance for chance, _ in others]
         pitches = [x for x in (example.pitch_deg, *(pitch for _, pitch in others)) if isfinite(x)]
@@ -74,32 +89,42 @@ def label_loss(raw: Tensor, wanted: Targets) -> Tensor:
     known = wanted["pitch"].isfinite()
     pitch = functional.smooth_l1_loss(raw[known, verdicts.PITCH], wanted["pitch"][known], beta=0.3)
     fault = functional.cross_entropy(raw[:, verdicts.FAULTS], wanted["fault"], ignore_index=-1)
-    return usable + PITCH_WEIGHT * pitch + fault / 2
+    upright = (functional.softplus(-upright_logit(raw)) * (wanted["fault"] < 0)).mean()
+    return usable + PITCH_WEIGHT * pitch + (fault + upright) / 2
 
 
-def pooled_head(features: Features, rows: Tensor, wanted: Targets, loss: Loss) -> ScreenHead:
-    """A few small heads from different seeds, side by side as one wider head."""
+def pooled_head(
+    features: Features, teams: Sequence[Team], wanted: Targets, loss: Loss
+) -> ScreenHead:
+    """All their members side by side, as one wider head."""
+    rows = teams[0].rows
     centre, deviation = features.pooled[rows].mean(0), features.pooled[rows].std(0)
     standard, members = (features.pooled - centre) / deviation, []
-    for seed in range(MEMBERS):
+    for seed, team in enumerate(x for x in teams for _ in range(x.members)):
         torch.manual_seed(seed)
         hidden, out = nn.Linear(len(centre), HIDDEN), nn.Linear(HIDDEN, OUTPUTS)
-        _fit(
-            nn.Sequential(hidden, nn.GELU(), out), standard.__getitem__, rows, wanted, loss, POOLED
-        )
+        member = nn.Sequential(hidden, nn.GELU(), out)
+        _fit(member, standard.__getitem__, team.rows, wanted, loss, POOLED)
+        weigh(out, team.share / team.members)
         members.append((hidden, out))
-    head = ScreenHead(HIDDEN * MEMBERS)
+    head = ScreenHead(HIDDEN * len(members))
     head.load_state_dict(
         {
             "mean": centre,
             "deviation": deviation,
             "hidden.weight": torch.cat([hidden.weight for hidden, _ in members]),
             "hidden.bias": torch.cat([hidden.bias for hidden, _ in members]),
-            "out.weight": torch.cat([out.weight for _, out in members], dim=1) / MEMBERS,
-            "out.bias": torch.stack([out.bias for _, out in members]).mean(0),
+            "out.weight": torch.cat([out.weight for _, out in members], dim=1),
+            "out.bias": torch.stack([out.bias for _, out in members]).sum(0),
         }
     )
     return head.requires_grad_(False)
+
+
+@torch.no_grad()
+def weigh(out: nn.Linear, shares: Tensor) -> None:
+    out.weight.mul_(shares[:, None])
+    out.bias.mul_(shares)
 
 
 def pooled_outputs(head: ScreenHead, features: Features, rows: Tensor) -> Tensor:

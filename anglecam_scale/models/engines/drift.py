@@ -29,7 +29,7 @@ def probe_inputs(network: Network) -> Inputs:
     files = sorted(SAMPLE.rglob("*.jpg"))
     chosen = (files[index * len(files) // _PHOTOS].read_bytes() for index in range(_PHOTOS))
     if network.is_screen:
-        return [np.stack([decode.preview(data).pixels for data in chosen])]
+        return [np.stack([decode.preview(data, network.input_px).pixels for data in chosen])]
     return stacked(map(decode.model_input, chosen))
 
 
