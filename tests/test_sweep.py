@@ -170,7 +170,7 @@ def test_known_failures_10_and_11_a_stuck_host_holds_up_no_other(tmp_path):
         if request.path == "/drip":
             return Raw(drip())
         waited.append(others_done.wait(60))
-        return unusable_jpeg()
+        return quick(request)  # the drip is not in the peak, so three later ones must overlap
 
     def quick(_):
         time.sleep(0.02)

@@ -13,7 +13,7 @@ from anglecam_scale.sweep.workspace import Workspace
 
 # Measured on iNaturalist photos (docs/speed.md). An output's own figures replace them.
 PASS_RATE = 0.15
-PHOTOS_A_CORE_SECOND = {"screened": 60.0, "keep_all": 20.0, "maize": 2.5}
+PHOTOS_A_CORE_SECOND = {"screened": 45.0, "keep_all": 19.0, "maize": 2.5}
 _ENOUGH_PHOTOS = 200
 # Assumed: the sources do not give sizes.
 ASSUMED_BYTES = {"small": 35e3, "medium": 130e3, "large": 500e3, "original": 1.8e6, "other": 2e6}
