@@ -3,6 +3,7 @@ import struct
 import zlib
 from datetime import date
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -142,3 +143,9 @@ def test_damage_gives_pixels_or_a_photo_error_and_nothing_else(data, changes):
         assert decode.preview(bytes(damaged)).pixels.shape == (196, 196, 3)
     except PhotoError as error:
         assert error.detail
+
+
+def test_a_small_photo_reaches_a_first_release_screen_as_it_did():
+    photo = np.random.default_rng(0).integers(0, 256, (150, 200, 3), np.uint8)
+    expected = cv2.resize(cv2.resize(photo, (280, 280)), (140, 140), interpolation=cv2.INTER_AREA)
+    assert np.array_equal(decode.preview(encoded(photo, "PNG"), 140).pixels, expected)

@@ -46,7 +46,8 @@ def for_screening(photo: Pixels, size_px: int = SCREEN_PX) -> Pixels:
     """Averaged down, so that a small copy and its original look alike."""
     import cv2
 
-    ratio = max(1, round(max(photo.shape[:2]) / size_px))
+    least = 1 if size_px == SCREEN_PX else 2  # as the smaller screens up to 0.2.0 were trained
+    ratio = max(least, round(max(photo.shape[:2]) / size_px))
     if ratio <= 4:  # averaging by a whole ratio is quicker, even with this step before it
         photo = np.asarray(cv2.resize(photo, (ratio * size_px, ratio * size_px)))
     return np.asarray(cv2.resize(photo, (size_px, size_px), interpolation=cv2.INTER_AREA))
