@@ -21,11 +21,9 @@ _WIDEST = 2.5  # beyond this aspect, either way, the head is told this one
 class Taps(nn.Module):
     """8-bit photos to the normalised patch tokens of several blocks, side by side."""
 
-    def __init__(self, quantised: bool = False) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.backbone = Backbone(dinov2_weights(), MEASURE_PX)
-        if quantised:
-            int8_blocks.quantise_finely(self.backbone.vit, TAPS[-1])
 
     def forward(self, photos: Tensor) -> Tensor:
         tapped = self.backbone.tokens_after(photos, TAPS)
@@ -81,7 +79,9 @@ class BundledNetwork(nn.Module):
 
     def __init__(self, weights: Mapping[str, Tensor], quantised: bool = False) -> None:
         super().__init__()
-        self.taps = Taps(quantised)
+        self.taps = Taps()
+        if quantised:
+            int8_blocks.quantise_finely(self.taps.backbone.vit, TAPS[-1])
         width = len(weights["project.bias"])
         self.head = Head(width, depth=sum(name.endswith("attn.qkv.weight") for name in weights))
         weights = {"stretch": torch.zeros(width), **weights}  # models from 0.2.0 have none

@@ -17,10 +17,12 @@ EARLIER = [
 ]
 
 
-def earlier(sha256: str, option: str) -> Network | None:
-    """None unless it was shipped. `option` is the one that would take its file."""
-    if not (shipped := [network for network in EARLIER if network.sha256 == sha256]):
-        return None
+def earlier(sha256: str) -> list[Network]:
+    return [network for network in EARLIER if network.sha256 == sha256]
+
+
+def first_cached(shipped: list[Network], option: str) -> Network:
+    """`option` is the one that would take its file instead."""
     for network in shipped:
         if all(weight_cache.path(x).is_file() for x in network.own_files):
             return network

@@ -131,7 +131,7 @@ def upright_logit(raw: Tensor) -> Tensor:
     return others.logsumexp(dim=1) - faults[:, SIDEWAYS]
 
 
-def outputs_of(raw: Tensor, must_be_upright: bool = False) -> Tensor:
+def outputs_of(raw: Tensor, must_be_upright: bool) -> Tensor:
     """A head's rows as `verdicts` reads them."""
     pitch_deg = (raw[:, verdicts.PITCH, None] * PITCH_UNIT_DEG).clamp(-90, 90)
     within_tilt = (verdicts.MAX_PITCH_DEG - pitch_deg.abs()) / _TILT_SOFTNESS_DEG

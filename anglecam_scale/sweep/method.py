@@ -52,11 +52,11 @@ class MaizeMethod:
 
 def as_begun(store: Store, role: str, shipped: Network, warn: Callable[[str], None]) -> Network:
     """An upgrade may ship new weights. An output keeps its own, while the cache has them."""
-    earlier = _earlier_record(store, output.LIAD)
-    if not earlier or not _has_results(store, output.LIAD):
+    record = _earlier_record(store, output.LIAD)
+    earlier = releases.earlier(record["identity"].get(role)) if record else []
+    if not earlier or not _has_results(store, output.LIAD):  # last, since it lists every file
         return shipped
-    if (begun := releases.earlier(earlier["identity"].get(role), f"--{role}")) is None:
-        return shipped
+    begun = releases.first_cached(earlier, f"--{role}")
     warn(f"This output keeps {begun.version}. For the present {shipped.version}, give a new --out.")
     return begun
 

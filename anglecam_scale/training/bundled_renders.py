@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from anglecam_scale.imaging.resize import MEASURE_PX, for_measuring
+from anglecam_scale.imaging.resize import MEASURE_PX, aspect_of, for_measuring
 from anglecam_scale.models.backbone import PATCH_PX
 from anglecam_scale.scenes import variety
 from anglecam_scale.scenes.scene import Scene, Shot, random_shot, render
@@ -49,13 +49,13 @@ def _row(rng: Generator, name: str) -> dict[str, object]:
     stands_for_large = max(photo.shape) < 360
     saved = np.frombuffer(jpeg(photo, 95 if stands_for_large else quality), np.uint8)
     photo = np.asarray(cv2.imdecode(saved, cv2.IMREAD_COLOR_RGB))
-    height, width = photo.shape[:2]
+    aspect = aspect_of(photo)
     if stands_for_large and rng.random() < 0.6:
         photo = cv2.resize(photo, (MEASURE_PX,) * 2, interpolation=cv2.INTER_NEAREST_EXACT)
     quarters = scene.truth.cells(2 * _GRID).reshape(_GRID, 2, _GRID, 2, -1).swapaxes(1, 2)
     return {
         "photo": for_measuring(photo.astype(np.uint8, copy=False)),
-        "aspect": np.float32(width / height),
+        "aspect": np.float32(aspect),
         "liad": scene.truth.liad.astype(np.float32),
         "quarters": quarters.reshape(_GRID**2, 4, -1).astype(np.float16),
         "pitch": np.float32(scene.shot.pitch_deg),

@@ -41,7 +41,8 @@ def features(groups: list[list[Example]], design: Design) -> Features:
             summaries, kept = [], []
             for batch in _tokens(network, group):
                 summaries.append(pooled(batch).half())
-                kept.append(in_8_bits(batch.numpy(), *scale)[: len(batch) * (design == SCREEN)])
+                for_patch_heads = batch if design == SCREEN else batch[:0]
+                kept.append(in_8_bits(for_patch_heads.numpy(), *scale))
             np.save(file.with_suffix(".npy"), np.concatenate(kept))
             torch.save(torch.cat(summaries), file)
         pools.append(torch.load(file).float())
