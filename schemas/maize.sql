@@ -11,7 +11,13 @@ CREATE TYPE collar AS STRUCT(
     angle_from_horizontal_deg DOUBLE,
     angle_from_stem_deg DOUBLE,
     confidence DOUBLE,
-    turned BOOLEAN
+    turned BOOLEAN,  -- the leaf points towards or away from the camera
+    -- The rest is null from the paper's pipeline, and from a detector older than 0.4.0.
+    turn_deg DOUBLE,  -- out of the picture's plane, 0 to 90. The angles stay as the picture shows them
+    stem_number INTEGER,  -- which plant in the photo; 1 is the main collar's
+    leaf_number INTEGER,  -- on that stem, from 1 at the lowest. A hidden collar's number is skipped
+    from_foot BOOLEAN,  -- the stem's foot is in view; if not, numbers count from the frame's edge
+    singled_out BOOLEAN  -- the photo is clearly of this one collar, which is then the main one
 );
 
 CREATE TABLE maize_rows (

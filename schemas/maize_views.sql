@@ -1,10 +1,20 @@
 -- Views over `maize_rows`, which is every file in DIR/maize.
 -- None of them averages across leaf positions or dates.
 
--- Files of format 1 lack the last column.
+-- Files of format 1 lack `duplicate_of`, and those before format 3 the last fields of a collar.
 CREATE OR REPLACE VIEW stored.maize AS
 SELECT * FROM maize_rows WHERE NOT dropped
-UNION ALL BY NAME SELECT NULL::VARCHAR AS duplicate_of WHERE false;
+UNION ALL BY NAME SELECT
+    NULL::VARCHAR AS duplicate_of,
+    NULL::STRUCT(
+        turn_deg DOUBLE,
+        stem_number INTEGER,
+        leaf_number INTEGER,
+        from_foot BOOLEAN,
+        singled_out BOOLEAN
+    )[] AS collars,
+    collars AS model_collars
+WHERE false;
 
 CREATE OR REPLACE VIEW maize AS
 FROM stored.maize WHERE NOT _is_excluded('maize', photo_id, duplicate_of, sha256);

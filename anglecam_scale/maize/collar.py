@@ -12,6 +12,15 @@ Point = tuple[float, float]  # x to the right and y downward, in pixels of the u
 ANGLES = ("angle_from_horizontal_deg", "angle_from_stem_deg")
 _POINTS = ("junction", "leaf", "stem")
 COORDINATES = tuple(f"{point}_{axis}" for point in _POINTS for axis in "xy")
+# What else a collar may say. Rows from before 0.4.0 have only the first.
+TRAITS: dict[str, type] = {
+    "turned": bool,
+    "turn_deg": float,
+    "stem_number": int,
+    "leaf_number": int,
+    "from_foot": bool,
+    "singled_out": bool,
+}
 _SPREAD = 0.35  # of the frame, at which a collar's weight has fallen to 0.6
 
 
@@ -22,6 +31,11 @@ class Collar:
     stem: Point | None  # on the stem, towards the plant's top; the paper's method finds none
     confidence: float = 1.0
     turned: bool | None = None  # the leaf points towards or away from the camera
+    turn_deg: float | None = None  # out of the picture's plane, 0 to 90
+    stem_number: int | None = None  # which plant in the photo; 1 is the main collar's
+    leaf_number: int | None = None  # on that stem, from 1 at the lowest; a hidden one is skipped
+    from_foot: bool | None = None  # the number counts from the ground, not from the frame's edge
+    singled_out: bool | None = None  # the photo is clearly of this collar, which is then the first
 
     @property
     def angle_from_horizontal_deg(self) -> float:
@@ -61,10 +75,11 @@ def collar_row(collar: Collar) -> dict[str, Any]:
         **{n: x if x is None else float(x) for n, x in zip(COORDINATES, values, strict=True)},
         **{angle: getattr(collar, angle) for angle in ANGLES},
         "confidence": float(collar.confidence),
-        "turned": None if collar.turned is None else bool(collar.turned),
+        **{n: None if (v := getattr(collar, n)) is None else to(v) for n, to in TRAITS.items()},
     }
 
 
 def collar_of(row: dict[str, Any]) -> Collar:
     junction, leaf, stem = ((row[f"{point}_x"], row[f"{point}_y"]) for point in _POINTS)
-    return Collar(junction, leaf, None if None in stem else stem, row["confidence"], row["turned"])
+    traits: dict[str, Any] = {name: row.get(name) for name in TRAITS}
+    return Collar(junction, leaf, None if None in stem else stem, row["confidence"], **traits)

@@ -13,7 +13,7 @@ from anglecam_scale.storage.store import Store
 if TYPE_CHECKING:
     import pyarrow as pa
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 RECORD = "sweep.json"
 
 

@@ -73,6 +73,7 @@ class ShardFiles:
         # Earlier files lack `tilted`, unless it is among the user's own columns, which come last.
         if "tilted" not in takewhile(lambda name: name != "liad", stored.columns):
             stored = stored.with_columns(tilted=pl.lit(None, pl.Boolean))
+        stored = with_fields(stored, self._no_results.schema)
         return with_columns(stored, "sha256").with_columns(
             exif_observed_on=pl.when("date_from_exif").then("observed_on"),
             exif_latitude=pl.when("position_from_exif").then("latitude"),
@@ -132,6 +133,14 @@ def _joined(listed: pa.Table, results: pl.DataFrame, notes: Notes) -> pl.DataFra
 def with_columns(rows: pl.DataFrame, *names: str) -> pl.DataFrame:
     """For those that format 1 lacks."""
     return rows.with_columns(pl.lit(None, pl.String).alias(x) for x in names if x not in rows)
+
+
+def with_fields(rows: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
+    """For those that the collars of formats 1 and 2 lack."""
+    for name, kind in schema.items():
+        if isinstance(kind, pl.List) and kind.inner == pl.Struct and rows.schema[name] != kind:
+            rows = rows.with_columns(pl.Series(name, rows[name].to_list(), kind))
+    return rows
 
 
 def _with_exif(rows: pl.DataFrame) -> pl.DataFrame:

@@ -16,7 +16,7 @@ from anglecam_scale.storage.store import Store
 from anglecam_scale.sweep.catalogue.catalogue_file import CatalogueFile, fullest_copy
 from anglecam_scale.sweep.loader import Loader, Row
 from anglecam_scale.sweep.settings import load_settings
-from anglecam_scale.sweep.shard_files import with_columns
+from anglecam_scale.sweep.shard_files import with_columns, with_fields
 
 
 def loader_for(
@@ -62,7 +62,8 @@ class MaizePhotos:
             for shard in (n for n in catalogue.shards if part.shard_file(n) in present):
                 rows = pl.read_parquet(result_files.read_intact(store, part.shard_file(shard)))
                 listed = pl.DataFrame(catalogue.whereabouts(shard)).drop("stamp", "dropped", "host")
-                rows = with_columns(rows, "duplicate_of").select(output.MAIZE.schema.names)
+                rows = with_columns(rows, "duplicate_of").select(part.schema.names)
+                rows = with_fields(rows, pl.Schema(part.schema))
                 yield rows.filter(~pl.col("dropped")).drop("uri").join(listed, on="photo_id")
 
     def doubtful_first(self, count: int | None) -> Iterator[Row]:

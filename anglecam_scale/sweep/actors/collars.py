@@ -12,7 +12,7 @@ import pyarrow as pa
 from anglecam_scale.cluster import pools
 from anglecam_scale.imaging import decode
 from anglecam_scale.maize import methods
-from anglecam_scale.maize.collar import ANGLES, COORDINATES, collar_row
+from anglecam_scale.maize.collar import ANGLES, COORDINATES, TRAITS, collar_row
 from anglecam_scale.models import hardware
 from anglecam_scale.models.networks import Network
 from anglecam_scale.reasons import NO_COLLAR
@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     from anglecam_scale.sweep.settings import Settings
 
 _NUMBERS = [(name, pa.float64()) for name in (*COORDINATES, *ANGLES, "confidence")]
-COLLARS = pa.list_(pa.struct([*_NUMBERS, ("turned", pa.bool_())]))
+_TYPES: dict[type, pa.DataType] = {bool: pa.bool_(), int: pa.int32(), float: pa.float64()}
+COLLARS = pa.list_(pa.struct([*_NUMBERS, *((n, _TYPES[kind]) for n, kind in TRAITS.items())]))
 _FOUND = [("model_collars", COLLARS), ("width_px", pa.int32()), ("height_px", pa.int32())]
 
 
