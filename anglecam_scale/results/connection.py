@@ -42,7 +42,13 @@ def _check_files(store: Store) -> None:
         found = result_files.require_intact(store, part)
         for note in found.stray_notes():
             warn(note)
-        written = (part.record_in(record) or {}).get("shards", 0)
+        own = part.record_in(record) or {}
+        if not own.get("settled", True):
+            warn(
+                "The sweep is not finished, so these results are provisional: "
+                "photos may be missing, and copies of one picture may each count."
+            )
+        written = own.get("shards", 0)
         if lost := [name for name in map(part.shard_file, range(written)) if name not in found.own]:
             warn(f"Missing, until the sweep is run again: {result_files.named(lost)}.")
 

@@ -220,6 +220,20 @@ def test_an_interrupted_run_keeps_what_it_had(tmp_path, out, planted):
     assert (len(planted.seen), len(by_id(out, "status")), len(rows(out))) == (108, 300, 300)
 
 
+def test_results_are_called_provisional_until_the_sweep_ends(tmp_path, out, planted, warnings):
+    def interrupted(_):
+        raise KeyboardInterrupt
+
+    planted.result = interrupted
+    with pytest.raises(KeyboardInterrupt):
+        sweep(source := folder_of(tmp_path / "a", 2), out)
+    rows(out)
+    assert "provisional" in warnings.pop()
+    planted.result = lambda _: measured()
+    sweep(source, out)
+    assert len(rows(out)) == 2 and not warnings
+
+
 def test_files_of_one_name_in_two_folders_stay_apart(tmp_path, out, planted):
     first, second = folder_of(tmp_path / "a", 2), folder_of(tmp_path / "b", 2)
     for folder in (first, second, second, first):
