@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from anglecam_scale.biomes.maps import BiomeMap
 
 FILE = "biomes.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 COAST_KM = 25.0
 
 
@@ -26,6 +26,7 @@ class Choice(BaseModel):
     kind: Literal["koppen", "resolve", "own"]
     scheme: str  # the rows' `biome_scheme`
     coast_km: float = COAST_KM
+    only_by_the_sea: bool = False  # for a regional map, whose inland edge is no coast
     field: str | None = None
     origin: str | None = None  # the name of the user's file
     sha256: str = Field(default="", pattern="^[0-9a-f]*$")

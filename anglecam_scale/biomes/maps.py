@@ -15,6 +15,7 @@ from scipy.spatial import KDTree
 _STRIP_ROWS = 256
 EARTH_RADIUS_KM = 6371.0
 _SPACING_KM = 0.25
+_WORLDWIDE_KM = 10_000  # a map of all land is wider and taller than this
 _FEWEST_POINTS, _MOST_POINTS = 100_000, 8_000_000
 
 Floats = NDArray[np.float64]
@@ -27,6 +28,7 @@ class Shore:
     """The nearest land to a point that a map leaves blank.
 
     It holds points along the outline, on a sphere: no projection, pole or date line bends distance.
+    They are about 250 m apart, so a point off an islet smaller than that may not find it.
     """
 
     def __init__(self, edges: Edges, from_degrees: Transformer, km_a_unit: float) -> None:
@@ -68,8 +70,14 @@ class BiomeMap(ABC):
         self._crs = CRS(str(self.arrays["crs"]))
         self._from_degrees = Transformer.from_crs("EPSG:4326", self._crs, always_xy=True)
 
-    def biomes(self, latitude: Floats, longitude: Floats, coast_km: float) -> list[str | None]:
-        """None where the position is NaN, or further than `coast_km` from anything mapped."""
+    def biomes(
+        self,
+        latitude: Floats,
+        longitude: Floats,
+        coast_km: float,
+        coastal: NDArray[np.bool_] | bool = True,
+    ) -> list[str | None]:
+        """A `coastal` point that the map leaves blank takes the nearest land within `coast_km`."""
         x, y = self._from_degrees.transform(longitude, latitude)
         codes = np.zeros(len(latitude), self._codes.dtype)
         projected = np.isfinite(x) & np.isfinite(y)
@@ -77,10 +85,13 @@ class BiomeMap(ABC):
         if self._crs.is_geographic:  # some maps run from 0° to 360°
             x = np.where((x < self._west) | (x >= self._west + 360), self._wrapped(x), x)
         codes[projected] = self._codes_at(x, y)
-        blank = (codes == 0) & np.isfinite(latitude + longitude)
+        blank = (codes == 0) & np.isfinite(latitude + longitude) & coastal
         if coast_km and blank.any():
             codes[blank] = self._shore.codes(latitude[blank], longitude[blank], coast_km)
         return np.array([None, *self.arrays["names"].tolist()], object)[codes].tolist()
+
+    def is_regional(self) -> bool:
+        return bool(np.ptp(self._outermost(), axis=0).min() * self._km_a_unit < _WORLDWIDE_KM)
 
     @cached_property
     def sha256(self) -> str:
@@ -102,12 +113,14 @@ class BiomeMap(ABC):
     def _wrapped(self, x: Floats) -> Floats:
         return (x - self._west) % 360 + self._west
 
+    @property
+    def _km_a_unit(self) -> float:
+        unit: float = self._crs.axis_info[0].unit_conversion_factor  # in radians or in metres
+        return unit * (EARTH_RADIUS_KM if self._crs.is_geographic else 1e-3)
+
     @cached_property
     def _shore(self) -> Shore:
-        # A unit is given in radians or in metres.
-        unit = self._crs.axis_info[0].unit_conversion_factor
-        km_a_unit = unit * (EARTH_RADIUS_KM if self._crs.is_geographic else 1e-3)
-        return Shore(self._edges(), self._from_degrees, km_a_unit)
+        return Shore(self._edges(), self._from_degrees, self._km_a_unit)
 
     @cached_property
     def _west(self) -> float:

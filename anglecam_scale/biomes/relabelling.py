@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from anglecam_scale.biomes import strata
-from anglecam_scale.biomes.choice import COAST_KM, KOPPEN, Choice, read_choice, write_choice
+from anglecam_scale.biomes.choice import KOPPEN, Choice, read_choice, write_choice
 from anglecam_scale.biomes.map_files import BIOME_FIELD, MapFile, resolve_map
 from anglecam_scale.biomes.maps import BiomeMap
 from anglecam_scale.errors import UsageError
@@ -87,7 +87,6 @@ def _opened(name: str, file: MapFile, coast_km: float | None) -> tuple[Choice, B
         raise UsageError(f"--map {name} takes no --{extra[0]}. Leave it out.")
     if name == "koppen":
         return KOPPEN, None
-    coast_km = COAST_KM if coast_km is None else coast_km
     if name == "resolve":
         field = (file.field or BIOME_FIELD).upper()
         found = resolve_map(field)
@@ -97,7 +96,9 @@ def _opened(name: str, file: MapFile, coast_km: float | None) -> tuple[Choice, B
         found, origin = file.read(), printable(file.path.name)
         scheme = f"{Path(origin).stem}@{found.sha256[:12]}"
         choice = Choice(kind="own", scheme=scheme, field=file.field, origin=origin)
-    return choice.model_copy(update={"coast_km": coast_km, "sha256": found.sha256}), found
+    by_default = {"only_by_the_sea": choice.kind == "own" and found.is_regional()}
+    coast = by_default if coast_km is None else {"coast_km": coast_km}
+    return choice.model_copy(update={**coast, "sha256": found.sha256}), found
 
 
 def _relabel(

@@ -3,6 +3,7 @@
 import csv
 from functools import cache
 from importlib.metadata import distribution
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -65,7 +66,9 @@ def with_biomes(rows: pl.DataFrame, choice: Choice, biome_map: "BiomeMap | None"
     biomes: pl.Expr | pl.Series
     if biome_map:
         latitude = rows.select(_SURE_LATITUDE).to_series().to_numpy()
-        found = biome_map.biomes(latitude, rows["longitude"].to_numpy(), choice.coast_km)
+        longitude = rows["longitude"].to_numpy()
+        coastal = _by_the_sea(latitude, longitude) if choice.only_by_the_sea else True
+        found = biome_map.biomes(latitude, longitude, choice.coast_km, coastal)
         biomes = pl.Series(found, dtype=pl.String)
     else:
         biomes = pl.col("climate").replace_strict(BIOMES, default=None)
@@ -89,18 +92,33 @@ def climates(latitude: NDArray[np.float64], longitude: NDArray[np.float64]) -> p
     known = np.flatnonzero(np.isfinite(latitude + longitude))
     if not len(known):
         return pl.Series([None] * len(latitude), dtype=pl.String)
-    grid, names = _map()
-    height, width = grid.shape
-    rows = ((90 - latitude[known]) * height / 180).astype(int).clip(0, height - 1)
-    columns = ((longitude[known] + 180) * width / 360).astype(int).clip(0, width - 1)
     codes = np.full(len(latitude), _OCEAN)
     for down, right in _nearest_first():
-        codes[known] = grid[(rows + down).clip(0, height - 1), (columns + right) % width]
-        at_sea = codes[known] == _OCEAN
-        known, rows, columns = known[at_sea], rows[at_sea], columns[at_sea]
+        codes[known] = _codes_beside(latitude[known], longitude[known], down, right)
+        known = known[codes[known] == _OCEAN]
         if not len(known):
             break
-    return pl.Series(codes).replace_strict(names, default=None)
+    return pl.Series(codes).replace_strict(_map()[1], default=None)
+
+
+def _by_the_sea(latitude: NDArray[np.float64], longitude: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """The packaged map's land runs about 15 km out to sea, so this looks a coast's width around."""
+    known = np.isfinite(latitude + longitude)
+    coastal = np.zeros(len(latitude), bool)
+    for step in product((-_COAST_CELLS, 0, _COAST_CELLS), repeat=2):
+        coastal[known] |= _codes_beside(latitude[known], longitude[known], *step) == _OCEAN
+    return coastal
+
+
+def _codes_beside(
+    latitude: NDArray[np.float64], longitude: NDArray[np.float64], down: int, right: int
+) -> NDArray[np.uint8]:
+    """Of the cells that lie so many steps from the points' own."""
+    grid = _map()[0]
+    height, width = grid.shape
+    rows = ((90 - latitude) * height / 180).astype(int).clip(0, height - 1)
+    columns = ((longitude + 180) * width / 360).astype(int).clip(0, width - 1)
+    return grid[(rows + down).clip(0, height - 1), (columns + right) % width]
 
 
 def land() -> NDArray[np.bool_]:

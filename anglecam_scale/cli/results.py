@@ -173,7 +173,7 @@ def biomes(
     layer: Annotated[str | None, option("NAME", "For a file with several.")] = None,
     crs: Annotated[str | None, option("EPSG:N", "For a map that states none.", "--crs")] = None,
     coast_km: Annotated[
-        float | None, option("KM", "How far to look for land from a point at sea. Default: 25.")
+        float | None, option("KM", "Label any point this near the map. Default: 25, by the sea.")
     ] = None,
 ) -> None:
     """Give a sweep's results the biomes of another map, without measuring again."""
@@ -189,7 +189,7 @@ def biomes(
     blanks = {
         "no position": done.unplaced,
         f"position uncertain by over {VAGUE_M / 1000:g} km": done.vague,
-        f"over {done.coast_km:g} km from anything on the map": done.off_the_map,
+        "outside the map": done.off_the_map,
     }
     rows += [(f"(none: {cause})", count) for cause, count in blanks.items() if count]
     for warning in done.warnings:

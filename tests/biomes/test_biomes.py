@@ -27,12 +27,12 @@ ODD = '=Wald "ö" <b>'
 PLACES = {
     "west": (48.5, 8.5, 5),
     "east": (48.5, 9.5, None),
-    "coast": (48.5, 10.3, 5),  # 22 km out
-    "sea": (48.5, 10.4, 5),  # 29 km out
+    "near": (48.5, 10.3, 5),  # 22 km out, on land
+    "far": (48.5, 10.4, 5),  # 29 km out
     "vague": (48.5, 8.5, 29_000),
     "nowhere": (None, None, None),
 }
-EXPECTED = dict.fromkeys(PLACES) | {"west": ODD, "east": "heath", "coast": "heath"}
+EXPECTED = dict.fromkeys(PLACES) | {"west": ODD, "east": "heath"}
 HALVES = [shapely.box(8, 48, 9, 49), shapely.box(9, 48, 10, 49)]
 
 
@@ -86,7 +86,7 @@ def test_only_the_biome_changes_and_koppen_brings_it_back(out, tmp_path, planted
     before = [pq.read_table(file) for file in files]
     planted.drain()
     status, printed, _ = run(capsys, "biomes", out, "--map", polygons(tmp_path / "zones.gpkg"))
-    assert status == 0 and "over 25 km from anything" in printed and "zones@" in printed
+    assert status == 0 and "outside the map" in printed and "zones@" in printed
     assert set(pq.read_table(shard)["biome"].to_pylist()) == {ODD, "heath", None}
     for file, table in zip(files, before, strict=True):
         now, changed = pq.read_table(file), ["biome", "biome_scheme"]
@@ -112,6 +112,21 @@ def test_a_later_sweep_uses_the_map_after_the_folder_moved(out, tmp_path):
     next(moved.glob("*.npz")).write_bytes(b"PK")
     with pytest.raises(UsageError, match=r"missing or damaged.\n.*--map zones.geojson"):
         sweep(tmp_path, moved)
+
+
+def test_only_a_real_coast_lends_its_biome_unless_a_distance_is_given(tmp_path, planted):
+    # A study area on the coast of the Landes, with a point 11 km beyond either side of it.
+    file = polygons(tmp_path / "area.gpkg", [shapely.box(-1.25, 44, -1, 44.4)], biome=["dunes"])
+    places = {"offshore": (44.3, -1.39, 5), "inland": (44.3, -0.86, 5)}
+    out = sweep(tmp_path, tmp_path / "out", places)
+    api.relabel_biomes(out, file)
+    sweep(tmp_path, out, places | {"later": (44.2, -0.86, 5)})
+    assert biomes(out) == {"offshore": "dunes", "inland": None, "later": None}
+    api.relabel_biomes(out, file, coast_km=25)
+    assert set(biomes(out).values()) == {"dunes"}
+    world = [shapely.box(-170, -60, -1, 80)]  # whose every edge is a shore
+    api.relabel_biomes(out, polygons(tmp_path / "world.gpkg", world, biome=["land"]))
+    assert set(biomes(out).values()) == {"land"}
 
 
 def test_an_interrupted_run_is_finished_by_a_rerun(out, tmp_path, monkeypatch):
@@ -140,7 +155,7 @@ def test_a_raster_with_a_legend_on_s3(tmp_path, planted, s3):  # noqa: F811
     (tmp_path / "legend.csv").write_text('Zones\nValue;Name\n-3;"=Wald ""ö"" <b>"\n700.0;heath\n')
     done = api.relabel_biomes(out, file, legend=tmp_path / "legend.csv")
     assert done.warnings == ["Values that the legend does not name count as sea: 0."]
-    assert (done.unplaced, done.vague, done.off_the_map) == (1, 1, 1)
+    assert (done.unplaced, done.vague, done.off_the_map) == (1, 1, 2)
     sweep(tmp_path, out, PLACES | {"new": (48.2, 9.9, 5)})
     assert biomes(out) == EXPECTED | {"new": "heath"}
 
@@ -241,7 +256,7 @@ def test_bad_maps_are_refused_before_anything_changes(out, tmp_path):
         with pytest.raises(UsageError, match=message):
             api.relabel_biomes(out, file, **options)
     assert not (out / "biomes.json").exists()
-    for text, message in (("[1]", "not written by"), (json.dumps({"format_version": 2}), "newer")):
+    for text, message in (("[1]", "not written by"), (json.dumps({"format_version": 3}), "newer")):
         (out / "biomes.json").write_text(text)
         with pytest.raises(UsageError, match=message):
             api.relabel_biomes(out, good)
