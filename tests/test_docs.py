@@ -8,6 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import doc_folder
+import doc_study
 import duckdb
 import numpy as np
 import pytest
@@ -16,7 +17,8 @@ from command_line import run
 from doc_pages import PAGES, ROOT, anchors, examples, inline_code, links
 from fake_engines import Engines
 from matplotlib.figure import Figure
-from outputs import PlantedPipeline
+from outputs import PlantedPipeline, rows
+from servers import serve
 
 from anglecam_scale import api
 from anglecam_scale.cli import app
@@ -27,8 +29,9 @@ from anglecam_scale.timeseries import measuring, plots
 
 # Each pattern is sought in "LANGUAGE: TEXT". Our own commands among these are still parsed.
 NOT_RUN = {
-    r"sweep (inat-api|gbif)|(query|report|explore) oaks|--map resolve": "needs an outside host",
+    r"sweep (inat-api|gbif)|report oaks|--map resolve": "needs an outside host",
     r"--out world|(field|export) world": "needs the whole archive",
+    r"^text: ": "is output",
     r"^sh: anglecam-scale sweep \[SOURCE\]": "is a synopsis",
     r"anglecam-scale (re)?train|jobs/retrain.py": "trains a model",
     r"--model (mine|paper).safetensors": "needs that trained model",
@@ -44,6 +47,12 @@ NOT_RUN = {
 }
 OTHER_PROGRAMS_OPTIONS = {"--help", "--working-dir", "--work", "--start", "--chunks", "--steps"}
 PROGRAM = typer.main.get_command(app.app)
+STUDY = "docs/study.md"
+SAVE_FIGURE = Figure.savefig  # which `folder` replaces
+
+
+def stop_serving(url):
+    raise KeyboardInterrupt
 
 
 @pytest.fixture(scope="module")
@@ -55,9 +64,6 @@ def folder(tmp_path_factory):
     predictor = SimpleNamespace(network=model, engine=model)
     predictor.liads = lambda photos: np.array(doc_folder.LIADS[: len(list(photos))])
 
-    def stop_labelling(url):
-        raise KeyboardInterrupt
-
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         patch.setenv("ANGLECAM_REGISTRY", str(folder / "registry"))
@@ -67,7 +73,7 @@ def folder(tmp_path_factory):
         patch.setattr(measuring, "load_engine", Engines())
         patch.setattr(measuring, "best_runtime", lambda *_: "torch")
         patch.setattr(evaluation, "Predictor", lambda *_: predictor)
-        patch.setattr("webbrowser.open", stop_labelling)
+        patch.setattr("webbrowser.open", stop_serving)
         for plot in ("series", "scans"):  # which are slow, and have their own tests
             patch.setattr(plots, plot, lambda *_: b"")
         patch.setattr(Figure, "savefig", lambda *_, **__: None)
@@ -92,14 +98,17 @@ def parsed(command, words):
     return command.make_context(command.name, list(words)).params
 
 
-def run_shell(line, capsys):
+def run_shell(line, capsys, **hosts):
+    """`hosts` are further options, for the commands that take them."""
     program, *words = words_of(line)
     assert program == "anglecam-scale", "Run this example, or give the reason in NOT_RUN"
     options = parsed(PROGRAM, words)
     if options.get("model", "") in (None, "anglecam-v2") and options.get("actor") != "maize":
         words += ["--model", "bundled"]  # the default is a download
+    words += [f"--{name.replace('_', '-')}={url}" for name, url in hosts.items() if name in options]
     status, out, errors = run(capsys, *words)
     assert (status, bool(out)) == (0, True), errors
+    return out
 
 
 def run_sql(text):
@@ -119,7 +128,29 @@ def run_csv(text):
         assert api.sweep("manifest.csv", "none", model="bundled", dry_run=True).photos
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if any(map(is_run, examples(page)))])
+def test_the_worked_study_runs_from_a_name_to_a_citation(tmp_path, monkeypatch, planted, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("webbrowser.open", stop_serving)
+    monkeypatch.setattr(Figure, "savefig", SAVE_FIGURE)
+    planted.result, printed = doc_study.planted_result, ""
+    with serve(doc_study.inaturalist()) as server:
+        for line in (each.text for each in examples(STUDY) if each.language == "sh"):
+            printed += run_shell(line, capsys, api_url=server.url, photo_base_url=server.url)
+            if line.startswith("anglecam-scale label"):
+                doc_study.label_truly("labels/audit")
+    [shown] = [each.text for each in examples(STUDY) if each.language == "text"]
+    assert " ".join(shown.splitlines()[0].split()) in " ".join(printed.split())
+    assert "spring" in printed and "summer" in printed
+    [oak] = rows("oaks", "FROM by_species")
+    assert (oak["species"], oak["n_observations"]) == ("Quercus robur", 49)
+    assert oak["mean_angle_deg"] - oak["corrected_mean_angle_deg"] == pytest.approx(5, abs=0.5)
+    assert Path("species.pdf").read_bytes().startswith(b"%PDF")
+    assert "Photos came from the iNaturalist API" in Path("oaks/report.html").read_text("utf-8")
+    assert "iNaturalist" in Path("oaks/citation/references.txt").read_text("utf-8")
+    assert len(Path("oaks/citation/credits.csv").read_text("utf-8").splitlines()) == 1 + 49
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if p != STUDY and any(map(is_run, examples(p)))])
 def test_examples_run(page, folder, capsys):
     runners = {
         "sh": lambda line: run_shell(line, capsys),
