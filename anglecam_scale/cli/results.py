@@ -149,7 +149,7 @@ def field(
         + ("" if fit["r_without_noise"] is None else "; {r_without_noise:.2f} without noise"),
         "RMSE: {rmse_deg:.1f}° as photographed, {left_out_rmse_deg:.1f}° for a species left out of "
         "the fit, and {constant_rmse_deg:.1f}° for a constant guess",
-        "The view by_species_field now has every species on the field's scale."
+        "The view by_species_field now has every unflagged species on the field's scale."
         if fit["beats_constant"]
         else "The fit does not clearly beat the constant, so no means are predicted.",
     ]

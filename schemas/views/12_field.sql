@@ -39,6 +39,7 @@ CREATE OR REPLACE MACRO _beta_density(a, b, centre) AS [
 ];
 
 -- The rows of `by_species`. Named species gain `field_` columns if the fit beats a constant.
+-- Flagged plants do not, since the fit leaves them out and so says nothing of them.
 CREATE OR REPLACE MACRO _on_field_scale() AS TABLE
 WITH predicted AS (
     SELECT
@@ -59,7 +60,9 @@ WITH predicted AS (
     WHERE n_photos > 0
 ), shaped AS (
     SELECT
-        *, CASE WHEN species IS NOT NULL THEN _angle(estimate) END AS field_mean_deg,
+        *,
+        CASE WHEN species IS NOT NULL AND taxon_flag IS NULL THEN _angle(estimate) END
+            AS field_mean_deg,
         CASE WHEN field_mean_deg + spread IS NOT NULL THEN
             _beta_density(centre * shape, (1 - centre) * shape, centre)
         END AS density

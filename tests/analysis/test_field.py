@@ -91,6 +91,16 @@ def test_a_species_with_one_measured_leaf_hardly_moves_the_line(tmp_path):
     assert api.field(out, table)["slope"] == pytest.approx(before, abs=0.1)
 
 
+def test_flagged_plants_stay_off_a_scale_that_was_fitted_without_them(tmp_path):
+    truths, photos, leaves = field_study(np.random.default_rng(0), 25, 1)
+    *others, last = truths
+    photos["species"] = np.where(photos["species"] == last, "Pinus nigra", photos["species"])
+    pl.DataFrame(leaves).write_csv(table := tmp_path / "leaves.csv")
+    api.field(out := write_output(tmp_path / "out", photos), table)
+    scales = dict(api.query(out, "SELECT species, scale FROM canopy_parameters").fetchall())
+    assert scales == dict.fromkeys(others, "field") | {"Pinus nigra": "model"}
+
+
 def test_photos_that_tell_nothing_predict_nothing(tmp_path, capsys):
     _, out, table = study(tmp_path, slope=0)
     assert "does not clearly beat" in run(capsys, "field", out, table)[1]
