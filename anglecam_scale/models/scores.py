@@ -1,6 +1,7 @@
 """Accuracy figures, each with a 95% bootstrap interval over photos."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,11 +32,19 @@ def show(sections: Iterable[Section]) -> None:
         print(title, *(f"  {name:18} {score}" for name, score in scores.items()), sep="\n")
 
 
-def bootstrap(statistic: Callable[..., Any], *columns: Values) -> Score:
-    """Resamples the rows of the columns together. A resample that gives NaN is left out."""
-    count = len(columns[0])
+def bootstrap(
+    statistic: Callable[..., Any], *columns: Values, groups: Values | None = None
+) -> Score:
+    """Resamples the rows of the columns together. A resample that gives NaN is left out.
+
+    `groups` numbers the rows from 0, with no gap. Those that share a number are drawn as one.
+    """
+    count = len(columns[0]) if groups is None else groups.max() + 1
     rng = np.random.default_rng(0)
     draws = (rng.integers(count, size=count) for _ in range(_RESAMPLES))
+    if groups is not None:
+        every = np.arange(len(groups))
+        draws = (every.repeat(np.bincount(drawn, minlength=count)[groups]) for drawn in draws)
     with np.errstate(divide="ignore", invalid="ignore"):
         values = np.array([statistic(*(column[rows] for column in columns)) for rows in draws])
         value = float(statistic(*columns))
@@ -79,15 +88,14 @@ def spread(liad: Values) -> Values:
     return np.sqrt(np.maximum(liad @ NODES_DEG**2 - mean_angle(liad) ** 2, 0))
 
 
-def angle_scores(predicted: Values, true: Values) -> dict[str, Score]:
+def angle_scores(predicted: Values, true: Values, groups: Values | None = None) -> dict[str, Score]:
     """The constant guess is the mean of the truth, which is the best that a constant can do."""
+    scored = partial(bootstrap, groups=groups)
     return {
-        "rmse_deg": bootstrap(rmse, predicted, true),
-        "constant_rmse_deg": bootstrap(np.std, true),
-        "bias_deg": bootstrap(np.mean, predicted - true),
-        "slope": bootstrap(slope, predicted, true),
-        "r2": bootstrap(squared_correlation, predicted, true),
-        "determination": bootstrap(
-            lambda p, t: 1 - np.mean((p - t) ** 2) / t.var(), predicted, true
-        ),
+        "rmse_deg": scored(rmse, predicted, true),
+        "constant_rmse_deg": scored(np.std, true),
+        "bias_deg": scored(np.mean, predicted - true),
+        "slope": scored(slope, predicted, true),
+        "r2": scored(squared_correlation, predicted, true),
+        "determination": scored(lambda p, t: 1 - np.mean((p - t) ** 2) / t.var(), predicted, true),
     }

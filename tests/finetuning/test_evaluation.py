@@ -120,6 +120,17 @@ def test_training_rows_are_scored_only_when_named(tmp_path, predictions):
         evaluate(labels, split="val")
 
 
+def test_more_frames_of_the_same_cameras_do_not_narrow_the_intervals(tmp_path, predictions):
+    true, errors = np.linspace(20, 70, 10), np.random.default_rng(0).normal(0, 4, 10)
+    predictions += [*(true + errors)] * 3
+    once = evaluate(table(tmp_path, true)).scores
+    thrice = evaluate(table(tmp_path, [*true] * 3, camera="abcdefghij" * 3)).scores
+    assert np.array([*thrice.values()]) == pytest.approx(np.array([*once.values()]), abs=1e-3)
+    few = evaluate(table(tmp_path, true, camera="ab" * 5))
+    assert few.scores["rmse_deg"].value == once["rmse_deg"].value
+    assert np.isnan(few.scores["rmse_deg"].low) and "no intervals" in few.warnings[0]
+
+
 def test_an_audit_is_weighted_and_equal_labels_have_no_slope(tmp_path, predictions):
     predictions += [50, 30]
     table(tmp_path, [40, 40])

@@ -1,6 +1,7 @@
 """Predicted against labelled distributions, overall and by group."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ from anglecam_scale.models.liad import NODES_DEG
 from anglecam_scale.models.scores import Score, Values, angle_scores, bootstrap
 
 _BAND_DEG = 15
+LEAST_GROUPS = 10  # resampling fewer gives intervals that are far too narrow
 
 
 def distance_deg(one: Values, other: Values) -> Values:
@@ -22,27 +24,34 @@ class Comparison:
     photos: pl.DataFrame
     predicted: Values
     labelled: Values
+    groups: Values | None  # a number for each observation or camera; None if no photos share one
+
+    @property
+    def has_few_groups(self) -> bool:
+        return self.groups is not None and self.groups.max() + 1 < LEAST_GROUPS
 
     def scores(self) -> dict[str, Score]:
         predicted, true, distances, weights = (
             self.photos[name].to_numpy()
             for name in ("predicted_deg", "labelled_deg", "distance_deg", "weight")
         )
-        errors = predicted - true
-        scores = angle_scores(predicted, true) | {
-            "mae_deg": bootstrap(np.mean, np.abs(errors)),
-            "distance_deg": bootstrap(np.mean, distances),
-            "constant_distance_deg": bootstrap(
+        errors, scored = predicted - true, partial(bootstrap, groups=self.groups)
+        scores = angle_scores(predicted, true, self.groups) | {
+            "mae_deg": scored(np.mean, np.abs(errors)),
+            "distance_deg": scored(np.mean, distances),
+            "constant_distance_deg": scored(
                 np.mean, distance_deg(self.labelled, self.labelled.mean(axis=0))
             ),
         }
         if np.ptp(true) < 1e-3:  # only rounding would be left to explain
             scores |= dict.fromkeys(("slope", "r2", "determination"), Score(*[np.nan] * 3))
         if np.isfinite(weights).all():
-            scores["weighted_bias_deg"] = bootstrap(lambda e, w: e @ w / w.sum(), errors, weights)
-            scores["weighted_rmse_deg"] = bootstrap(
+            scores["weighted_bias_deg"] = scored(lambda e, w: e @ w / w.sum(), errors, weights)
+            scores["weighted_rmse_deg"] = scored(
                 lambda e, w: np.sqrt(e**2 @ w / w.sum()), errors, weights
             )
+        if self.has_few_groups:
+            return {name: Score(score.value, np.nan, np.nan) for name, score in scores.items()}
         return scores
 
     def by(self, group: str) -> pl.DataFrame:

@@ -17,7 +17,7 @@ from anglecam_scale.finetuning.evaluation.collar_evaluation import (
     CollarEvaluation,
     evaluate_collars,
 )
-from anglecam_scale.finetuning.evaluation.comparison import Comparison, distance_deg
+from anglecam_scale.finetuning.evaluation.comparison import LEAST_GROUPS, Comparison, distance_deg
 from anglecam_scale.imaging.resize import Squashed, for_screening
 from anglecam_scale.labels.label_set import LabelledPhoto, read_labels, split_name
 from anglecam_scale.labels.manual_angles import Zero, has_angles
@@ -25,7 +25,7 @@ from anglecam_scale.labels.picks import picks_of
 from anglecam_scale.models import networks
 from anglecam_scale.models.liad import mean_angle
 from anglecam_scale.models.predictor import Predictor, input_of
-from anglecam_scale.models.scores import Score
+from anglecam_scale.models.scores import Score, Values
 from anglecam_scale.models.verdicts import modality_of
 from anglecam_scale.storage.filesystems import printable
 from anglecam_scale.storage.whole_file import check_replaceable, for_writing, replace_file
@@ -145,6 +145,12 @@ def _evaluate_liads(
         out.mkdir(parents=True, exist_ok=True)
     predictor = Predictor(model, exact)
     comparison = _compared(photos, predictor)
+    warnings = _overlaps(photos, everything)
+    if comparison.has_few_groups:
+        warnings.append(
+            f"The scores have no intervals, which need {LEAST_GROUPS} observations or cameras. "
+            "Photos of one plant share their errors."
+        )
     if kinship:
         by_genus = dict(comparison.by("genus")["genus", "mae_deg"].iter_rows())
         errors = np.array([by_genus[genus] for genus in kinship.genera])
@@ -153,7 +159,7 @@ def _evaluate_liads(
         engine=predictor.engine.name,
         split=split,
         left_out={name: n for name, n in counts.items() if split not in (_ALL, name)},
-        warnings=_overlaps(photos, everything),
+        warnings=warnings,
         comparison=comparison,
         scores=comparison.scores(),
         signal=phylogeny.signal(kinship, errors) if kinship else None,
@@ -223,4 +229,10 @@ def _compared(photos: list[LabelledPhoto], predictor: Predictor) -> Comparison:
         "predicted_deg": mean_angle(predicted),
         "distance_deg": distance_deg(predicted, labelled),
     }
-    return Comparison(pl.DataFrame(rows), predicted, labelled)
+    return Comparison(pl.DataFrame(rows), predicted, labelled, _groups(photos))
+
+
+def _groups(photos: list[LabelledPhoto]) -> Values | None:
+    numbers: dict[str | Path, int] = {}
+    groups = [numbers.setdefault(photo.group or photo.photo, len(numbers)) for photo in photos]
+    return np.array(groups) if len(numbers) < len(photos) else None
