@@ -103,7 +103,8 @@ def _figures(camera: dict[str, Any]) -> list[tuple[str, str]]:
         "mean angle": told("{:.1f}°", "mean_angle_deg")
         + told(", by day {:.1f}°", "day_deg")
         + told(", by night {:.1f}°", "night_deg"),
-        "daily amplitude": told("{:.1f}°", "amplitude_deg", otherwise="none: no day is whole"),
+        "daily amplitude": told("{:.1f}°", "amplitude_deg", otherwise="none: no day is whole")
+        + told(", or {:.1f}° without the infrared step", "amplitude_without_step_deg"),
         "infrared step": told("{:+.2f}°", "step_deg")
         + told(interval, "step_low_deg", "step_high_deg"),
         "trend": told("{:+.2f}° a day", "trend_deg_per_day", otherwise=too_short)

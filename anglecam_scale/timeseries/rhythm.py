@@ -79,6 +79,9 @@ class CameraSeries:
             **{name: pl.lit(value, pl.Float64).fill_nan(None) for name, value in figures.items()},
             trend_days=pl.lit(found and found.days, pl.Int32),
             view=pl.lit(view and str(view.rejection or "usable"), pl.String),
+            amplitude_without_step_deg=pl.lit(
+                self.days["amplitude_without_step_deg"].median(), pl.Float64
+            ),
         )
 
 

@@ -14,6 +14,7 @@ from anglecam_scale.imaging.formats import has_photo_suffix
 from anglecam_scale.models import networks
 from anglecam_scale.models.verdicts import Verdict
 from anglecam_scale.progress import collected, expect, reporting, say, warn
+from anglecam_scale.reasons import Rejection
 from anglecam_scale.results import output
 from anglecam_scale.sources.source import Request, scratch_request
 from anglecam_scale.storage.whole_file import replace_file
@@ -242,6 +243,12 @@ def _warn_of(camera: CameraSeries) -> None:
         warn(
             f"{camera.name!r}: the screen finds this view unfit ({view.rejection}, pitch "
             f"{view.pitch_deg:+.0f}°). Its frames are measured, but the angles may be biased."
+        )
+    if rejected := camera.frames["flag"].is_in([fault.value for fault in Rejection]).sum():
+        warn(
+            f"{camera.name!r}: frames that a sweep's screen rejected: {rejected:,}. It may reject "
+            "them for their leaves' pose, which biases the series. Give the photos themselves, or "
+            "a sweep with --keep-all."
         )
     if len(moves := camera.frames.filter("camera_moved")["time"]):
         warn(

@@ -120,6 +120,9 @@ def test_the_papers_drought_is_recovered_and_drawn(tmp_path, monkeypatch):
     days, curve = (pl.read_csv(tmp_path / f"{table}.csv") for table in ("days", "diurnal"))
     assert days["amplitude_deg"].is_null().arg_true().to_list() == [0, 14]
     assert days["amplitude_without_step_deg"].median() == pytest.approx(8, abs=1)
+    amplitude = days["amplitude_without_step_deg"].median()
+    assert camera["amplitude_without_step_deg"] == pytest.approx(amplitude)
+    assert f"{amplitude:.1f}° without the infrared step" in result.output
     assert curve["hour"][curve["mean_angle_deg"].arg_max()] in (0, 1, 2)
     assert Image.open(tmp_path / "timeseries.png").width > 1000
     assert pl.read_parquet(tmp_path / "frames.parquet")["camera"][0] == name
@@ -228,6 +231,13 @@ def test_a_sweeps_output_needs_no_model(tmp_path, planted):
         ("oak", 10, 10, "night"),
         ("oak", 11, 11, "night"),
     ]
+
+
+def test_frames_that_a_sweep_rejected_bring_a_warning(tmp_path):
+    text = "time,angle,reason\n2025-01-17 10:00,40,\n2025-01-17 11:00,,{}\n"
+    [warning] = of_text(tmp_path, text.format("looking_down")).warnings
+    assert "rejected: 1." in warning and "--keep-all" in warning
+    assert not of_text(tmp_path, text.format("truncated")).warnings
 
 
 def test_bad_frames_are_flagged_and_a_rejected_view_is_still_measured(tmp_path, engines):
