@@ -1,5 +1,6 @@
 """Files made from an output for people to keep: where they go, and what they may replace."""
 
+import itertools
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -8,6 +9,9 @@ from pathlib import Path
 import duckdb
 
 from anglecam_scale.errors import UsageError
+from anglecam_scale.locations import cache_dir
+from anglecam_scale.progress import warn
+from anglecam_scale.storage.cached_files import sha256
 from anglecam_scale.storage.filesystems import local_path
 from anglecam_scale.storage.store import Store
 from anglecam_scale.storage.whole_file import IsOurs, check_replaceable, for_writing, replacing
@@ -43,6 +47,27 @@ def written(file: Path, is_ours: IsOurs) -> Iterator[Path]:
             problem = f"Cannot write {file}: {error.strerror}"
             raise UsageError(f"{problem}. Give another --out.") from None
         yield unfinished
+        with suppress(OSError):  # with no receipt, the next run only keeps a copy too many
+            _receipt(unfinished).touch()
+        if not is_empty and file.is_file() and not _is_as_written(file):
+            _set_aside(file)
+
+
+def _receipt(file: Path) -> Path:
+    """An empty file, named for content that we wrote. A signature would outlast a user's edit."""
+    return cache_dir("written") / sha256(file)
+
+
+def _is_as_written(file: Path) -> bool:
+    with suppress(OSError):
+        return _receipt(file).exists()
+    return False
+
+
+def _set_aside(file: Path) -> None:
+    names = (file.with_stem(f"{file.stem}.kept-{number}") for number in itertools.count(1))
+    kept = file.rename(next(name for name in names if not os.path.lexists(name)))
+    warn(f"The earlier {file.name} may have been edited, so it is kept as {kept.name}.")
 
 
 def is_signed(file: Path) -> bool:

@@ -39,6 +39,19 @@ def table(file):
         return list(csv.DictReader(text))
 
 
+def test_an_edited_file_is_kept_and_an_untouched_one_replaced(out, tmp_path):
+    file, edits = tmp_path / "tables" / "species.csv", []
+    for number in (1, 2, 3):
+        api.export(out, file, sql=f"SELECT 1 AS a, 2 AS b, 3 AS c, {number} AS d")
+        if number > 1:
+            edits.append(file.read_bytes() + b"my note\n")
+            file.write_bytes(edits[-1])
+    with api.reporting() as warnings:
+        api.export(out, file, sql="SELECT 1 AS a, 2 AS b, 3 AS c, 4 AS d")
+    assert table(file)[0]["d"] == "4" and "species.kept-2.csv" in warnings[0]
+    assert [kept.read_bytes() for kept in sorted(file.parent.glob("*.kept-*"))] == edits
+
+
 def test_formulas_become_text_and_numbers_stay_numbers():
     formulas = ["=A1", "+A1", "-1+1", "@SUM(1)", "\t=1", "\r=1", " =1", "=5", "-"]
     plain = ["-3.5", "+4", "a=b", "", None]
