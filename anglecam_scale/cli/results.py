@@ -132,7 +132,7 @@ def cite(
 
 def field(
     folder: Folder,
-    table: Annotated[Path, argument("TABLE", "Measured leaves, species means or a TRY export.")],
+    table: Annotated[Path, argument("TABLE", "Columns species and angle_deg, or a TRY export.")],
 ) -> None:
     """Compare species means with field measurements, and put them on that scale if it helps."""
     with reporting() as warnings:

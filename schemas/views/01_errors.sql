@@ -10,6 +10,9 @@ CREATE OR REPLACE TABLE field_gap (
 );
 
 -- The line is: predicted = intercept_deg + slope * labelled. Intervals are 95%.
+-- Photos were labelled (`n_photos`), marked unusable, picked, and measured (`n_population`).
+-- The bias is prediction minus label. `rmse_deg` includes `label_noise_deg`, a typical label's
+-- standard error. `corrects` if the slope is surely above zero. The variances are a jackknife's.
 CREATE OR REPLACE TABLE audit_fit (
     model VARCHAR, n_photos BIGINT, n_unusable BIGINT, n_picked BIGINT, n_population BIGINT,
     bias_deg DOUBLE, bias_low_deg DOUBLE, bias_high_deg DOUBLE,

@@ -77,7 +77,8 @@ CASE WHEN liad IS NOT NULL AND mean_deg IS NOT NULL THEN [
     ]
 ][1] END;
 
--- Of angle / 90, by moments. Null where all leaves share one angle, which no beta fits.
+-- By moments, for a density like t ** (alpha - 1) * (1 - t) ** (beta - 1), where t = angle / 90.
+-- Null where all leaves share one angle, which no beta fits.
 CREATE OR REPLACE MACRO beta_parameters(liad) AS [
     CASE WHEN _m.sd > 1e-3 THEN {
         alpha: _m.mean * (_m.mean * (1 - _m.mean) / _m.sd ** 2 - 1),

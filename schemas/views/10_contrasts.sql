@@ -1,4 +1,6 @@
--- Differences between each pair of levels, a minus b.
+-- Differences between each pair of levels, a minus b. The counts are of the shared species, on both
+-- sides, and `sd_deg` is the spread of their differences. `compared` says whether the comparison
+-- is within species or between them. A corrected difference is divided by the audit's slope.
 
 CREATE OR REPLACE MACRO _level_cells(_levels, _keep) AS TABLE
 SELECT * REPLACE (NULL::FLOAT[] AS liad)

@@ -1,5 +1,7 @@
 -- What a sweep can tell of itself, with no labels. docs/statistics.md explains each check.
 
+-- A row for each species that the screen judged. `share_tilted` did not pass, but was measured.
+-- The camera's mean pitch is of all those photos, and of the measured ones; negative looks down.
 -- The two pitches differ where the screen turns a species' usual view away.
 CREATE OR REPLACE VIEW species_checks WITH (DEFER_BINDING) AS
 SELECT
@@ -97,7 +99,9 @@ SELECT
     slope - margin AS pitch_slope_low, slope + margin AS pitch_slope_high
 FROM sums;
 
--- One row. An observation with no observer counts as one.
+-- One row, without flagged plants or copies. A check with too little data is null. `photo_sd_deg`
+-- is the spread within an observation, `halves_r` the correlation behind `reliability`, and each
+-- `n_` what its check rests on. Intervals are 95%. An observation with no observer counts as one.
 CREATE OR REPLACE VIEW sweep_checks WITH (DEFER_BINDING) AS
 WITH checked AS MATERIALIZED (
     SELECT

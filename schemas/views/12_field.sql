@@ -1,6 +1,9 @@
 -- Species on the scale of field measurements. docs/field.md explains the method.
 
 -- DIR/views.sql fills both tables after `field`. Intervals are 95%.
+-- The bias is photos minus field, and the slope is of photos on field. `r_without_noise` is what
+-- endless photos and leaves would give. `rmse_deg` is of the photos' means as they are, and the
+-- next two of predicting each species from a fit to the others, and from their mean.
 CREATE OR REPLACE TABLE field_fit (
     model VARCHAR, n_species BIGINT, n_unmatched BIGINT,
     bias_deg DOUBLE, bias_low_deg DOUBLE, bias_high_deg DOUBLE,
@@ -75,6 +78,8 @@ SELECT
     liad_with_mean(rough, field_mean_deg) AS field_liad
 FROM binned;
 
+-- No rows unless the fit beats a constant. `photographed_deg` is the mean of `by_species`, and
+-- `measured_deg` the table's. `spread_source` says whether `liad` has the table's spread.
 CREATE OR REPLACE VIEW by_species_field WITH (DEFER_BINDING) AS
 SELECT
     species, n_observations, n_observers, mean_angle_deg AS photographed_deg,
