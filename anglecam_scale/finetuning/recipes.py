@@ -1,4 +1,4 @@
-"""The ways to train. docs/training.md compares them."""
+"""The ways to train, all with AdamW. docs/training.md compares them."""
 
 from dataclasses import dataclass, replace
 

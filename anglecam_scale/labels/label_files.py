@@ -1,6 +1,7 @@
 """The files beside a photo.
 
-The authors' NAME.csv holds leaves and NAME_sim.csv distributions.
+The authors' NAME.csv holds leaves and NAME_sim.csv distributions. The latter has no header, and
+their labelling tool leaves out its ends. A leaf's `rolling` is its curl, which our fit ignores.
 """
 
 import codecs

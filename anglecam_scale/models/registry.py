@@ -1,6 +1,12 @@
 """Named models with numbered versions, on any fsspec store. See docs/registry.md.
 
 One file lists a name's versions and which is in use, so every change is a single atomic write.
+That needs a file lock or a conditional write, and only disks and S3 have been tried.
+
+    NAME/model.json        the versions, the order in which they were used, and the holdout
+    NAME/weights/SHA256    a model file as `train` writes it
+    NAME/data/SHA256.json  a challenger's photos, with the side, digest and label of each
+    _work/NAME/            the lock and checkpoint of a run under way
 """
 
 import hashlib
