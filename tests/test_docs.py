@@ -41,7 +41,6 @@ NOT_RUN = {
     r"^sh: (\w+=\S+ )*python ": "is a benchmark or a rebuild recipe",
     r"^sh: (make|source|export|pip|git) ": "sets up the shell or the checkout",
     r"^python: [\s\S]*anglecam_scale.scenes": "needs OpenGL and textures",
-    r"^sh: exiftool ": "needs ExifTool",
     r"^(r|json|yaml|cron|powershell): ": "is for another program",
     r"^sh: (source -> catalogue|\(DuckDB\))": "is a diagram",
 }

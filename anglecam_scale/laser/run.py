@@ -45,7 +45,11 @@ _SCAN_COLUMNS = pl.Schema(
 
 @dataclass(frozen=True)
 class LaserResult:
-    """The tables that are written. docs/laser.md explains their columns."""
+    """The tables that are written. docs/laser.md gives the method.
+
+    A scan's `usable_share` is the share of voxels kept, and `normal_error_deg` the upper quartile
+    of its normals' standard errors. A score's slope and r² need three pairs.
+    """
 
     scans: pl.DataFrame
     scores: pl.DataFrame  # no rows without photos

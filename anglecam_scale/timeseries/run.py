@@ -55,7 +55,12 @@ _FRAME_COLUMNS = pl.Schema(
 
 @dataclass(frozen=True)
 class TimeSeries:
-    """The tables that are written. docs/timeseries.md explains their columns."""
+    """The tables that are written. docs/timeseries.md defines their statistics.
+
+    A frame with no angle has a `flag`: `dark`, `blank` (next to no contrast), `no_time`,
+    `other_size` (the crop or lens does not fit), `no_angle` (an empty cell), or a sweep's reason.
+    `camera_position` counts from 1, and rises at each move. In `diurnal`, `sd_deg` is between days.
+    """
 
     frames: pl.DataFrame
     cameras: pl.DataFrame
