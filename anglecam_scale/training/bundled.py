@@ -57,7 +57,8 @@ def train(
 ) -> None:
     """Render, cache features in WORK, fit the head from START or afresh, and calibrate it.
 
-    Run it again to resume.
+    Run it again to resume. WORK takes 8 GB, and several runs at once share the rendering. Training
+    afresh would need far more chunks and steps, and has not been run.
     """
     base = networks.angle_model(str(start)) if start else None
     cache = FeatureCache(work or cache_dir("bundled-features"))

@@ -1,4 +1,8 @@
-"""The paper's pipeline and rules, from a photo to the leaf's angle from the horizontal."""
+"""The paper's pipeline and rules, from a photo to the leaf's angle from the horizontal.
+
+Where the paper is silent, Mask R-CNN sees a short side of 800 px and needs a score of 0.5, and LETR
+sees 1100 px and needs 0.7, as in its demo. Either end of a segment counts as being at the border.
+"""
 
 import math
 from collections import Counter
