@@ -18,7 +18,7 @@ SELECT
 FROM _on_field_scale();
 
 -- All figures of a species come from one distribution. `low_deg` and `high_deg` are its scale's
--- 95% interval, `chi` is Campbell's, `chi_l` Ross and Goudriaan's, and `g_57_5` is G at 57.5 degrees.
+-- 95% interval, `chi` is Campbell's, `chi_l` Ross and Goudriaan's, and `g_57_5` is G(57.5).
 CREATE OR REPLACE VIEW canopy_parameters WITH (DEFER_BINDING) AS
 SELECT
     species, scale, mean_angle_deg, low_deg, high_deg, liad_sd_deg(liad) AS leaf_sd_deg,
