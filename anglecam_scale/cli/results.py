@@ -171,7 +171,9 @@ def biomes(
     ] = None,
     legend: Annotated[Path | None, option("CSV", "Names for the map's values.")] = None,
     layer: Annotated[str | None, option("NAME", "For a file with several.")] = None,
-    crs: Annotated[str | None, option("EPSG:N", "For a map that states none.", "--crs")] = None,
+    crs: Annotated[
+        str | None, option("EPSG:N", "For a map that states none, or a wrong one.", "--crs")
+    ] = None,
     coast_km: Annotated[
         float | None, option("KM", "Label any point this near the map. Default: 25, by the sea.")
     ] = None,

@@ -39,7 +39,8 @@ def sweep(
         argument(
             "[SOURCE]...",
             "A photo, a folder, a manifest, an iNaturalist export or open data, a Darwin Core "
-            "Archive, or inat, inat-api, gbif or gbif-download. Without one, the rendered sample.",
+            "Archive, an earlier output, or inat, inat-api, gbif or gbif-download (a folder of "
+            "such a name is ./inat). Without one, the rendered sample.",
         ),
     ] = None,
     out: Annotated[

@@ -36,7 +36,9 @@ class SweepOptions(TypedDict, total=False):
         int | None, Flag(_SELECT, "Usable observations for each species, biome and season.", "N")
     ]
     seed: Annotated[int | None, Flag(_SELECT, "For --limit and --target.", "N")]
-    bbox: Annotated[str | Sequence[float] | None, Flag(_SELECT, "In degrees.", "W,S,E,N")]
+    bbox: Annotated[
+        str | Sequence[float] | None, Flag(_SELECT, "In degrees; may cross 180.", "W,S,E,N")
+    ]
     country: Annotated[_Words, Flag(_SELECT, "For GBIF; repeatable.", "ISO")]
     place_id: Annotated[int | None, Flag(_SELECT, "For inat-api.", "ID")]
     since: Annotated[_Day, Flag(_SELECT, "First day.", "YYYY-MM-DD")]
@@ -76,7 +78,7 @@ class SweepOptions(TypedDict, total=False):
     exact: Annotated[bool | None, Flag(_METHOD, "Float32 throughout.")]
     fetch_size: Annotated[
         Literal["medium", "large", "original"] | None,
-        Flag(_METHOD, "Copy to measure: medium, large (default) or original.", "SIZE"),
+        Flag(_METHOD, "medium (500 px), large (1024; default) or original (2048).", "SIZE"),
     ]
     photo_base_url: Annotated[_Location, Flag(_FETCH, "A mirror of the open-data bucket.", "URL")]
     api_url: Annotated[str | None, Flag(_FETCH, "In place of the API's host.", "URL")]

@@ -1,4 +1,8 @@
-"""Adds a source's photos to the catalogue's, so that each photo has one row."""
+"""Adds a source's photos to the catalogue's, so that each photo has one row.
+
+A photo in several sources is described by the open data if that has it, and else by the first kind
+of source that listed it. The others fill in missing credit.
+"""
 
 from pathlib import Path
 
