@@ -1,4 +1,8 @@
-"""Darwin Core terms as records, for GBIF's search and for archives alike."""
+"""Darwin Core terms as records, for GBIF's search and for archives alike.
+
+A record with no kingdom counts as a plant. A date range gives only the day or month that both ends
+share. media_rows.py has the terms of an image.
+"""
 
 from collections import Counter
 from collections.abc import Collection

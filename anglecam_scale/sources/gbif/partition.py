@@ -1,4 +1,8 @@
-"""A GBIF search, cut into parts that each fit under the cap on offsets."""
+"""A GBIF search, cut into parts that each fit under the cap on offsets.
+
+A split whose parts add up is preferred, so that records with no year, say, are kept. Where none
+does, overlapping splits are read, and search.py checks the distinct keys against GBIF's count.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""A user's own list of photos, by file name or URL."""
+"""A user's own list of photos, by file name or URL.
+
+`filename` wins in a row that has both. In a list that is itself given by URL, it reaches only the
+list's own folder and those under it.
+"""
 
 import hashlib
 import os
