@@ -1,4 +1,9 @@
-"""One writer at a time: a file lock on a disk, a lease with a heartbeat on an object store."""
+"""One writer at a time: a file lock on a disk, a lease with a heartbeat on an object store.
+
+The lease needs no clocks to agree, and a run that was taken over fails at its next write. Only S3
+writes it conditionally. On other stores, two reruns that take over at one instant can both start,
+until one of them writes. Object stores replace a file atomically, and SFTP does not.
+"""
 
 import os
 import socket
