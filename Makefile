@@ -4,6 +4,7 @@ LOCK := requirements.lock
 PIP := $(BIN)/pip install --quiet --constraint $(LOCK)
 UV ?= $(BIN)/uv
 # Only on Linux does plain `torch` bring NVIDIA's libraries, and only an NVIDIA GPU needs them.
+# `make demo CPU_TORCH=no` never asks PyTorch's own index.
 CPU_TORCH ?= $(shell [ "$$(uname)" = Linux ] && ! nvidia-smi -L >/dev/null 2>&1 && echo yes)
 SHOWN := n_observations, mean_angle_deg, sampling_low_deg, sampling_high_deg
 
