@@ -46,7 +46,8 @@ def read_choice(store: Store) -> Choice:
         "Move it away, and run `anglecam-scale biomes` to choose the map again."
     )
     with suppress(FileNotFoundError), store.record(FILE, FORMAT_VERSION, if_damaged) as record:
-        return Choice.model_validate(record)
+        # Choices are compared, and an earlier format means what the defaults say.
+        return Choice.model_validate(record | {"format_version": FORMAT_VERSION})
     return KOPPEN
 
 

@@ -129,6 +129,13 @@ def test_only_a_real_coast_lends_its_biome_unless_a_distance_is_given(tmp_path, 
     assert set(biomes(out).values()) == {"land"}
 
 
+def test_a_choice_of_the_first_format_still_labels_new_photos(out, tmp_path):
+    earlier = {"format_version": 1, "kind": "koppen", "scheme": "koppen-geiger", "coast_km": 25.0}
+    (out / "biomes.json").write_text(json.dumps(earlier))
+    sweep(tmp_path, out, PLACES | {"new": (48.0, 7.8, 5)})
+    assert biomes(out)["new"] == "temperate oceanic"
+
+
 def test_an_interrupted_run_is_finished_by_a_rerun(out, tmp_path, monkeypatch):
     sweep(tmp_path, out, PLACES | {"new": (48.2, 9.9, 5)})
     file, write, written = polygons(tmp_path / "zones.gpkg"), Store.write, []
