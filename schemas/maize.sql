@@ -17,7 +17,9 @@ CREATE TYPE collar AS STRUCT(
     stem_number INTEGER,  -- which plant in the photo; 1 is the main collar's
     leaf_number INTEGER,  -- on that stem, from 1 at the lowest. A hidden collar's number is skipped
     from_foot BOOLEAN,  -- the stem's foot is in view; if not, numbers count from the frame's edge
-    singled_out BOOLEAN  -- the photo is clearly of this one collar, which is then the main one
+    singled_out BOOLEAN,  -- the photo is clearly of this one collar, which is then the main one
+    corrected BOOLEAN,  -- true for a collar of yours; before 0.4.0 that is a corrected photo's first
+    marked_turned BOOLEAN  -- what you said of `turned`, if anything
 );
 
 CREATE TABLE maize_rows (

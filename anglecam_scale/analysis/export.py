@@ -30,7 +30,10 @@ SUMMARIES = {
         *("by_species_biome_season", "by_species", "by_biome", "by_season"),
         *("biome_contrasts", "season_contrasts", "funnel"),
     ),
-    output.MAIZE: ("maize_plots", "maize_plants", "maize_genotypes"),
+    output.MAIZE: (
+        *("maize_plots", "maize_plants", "maize_leaves"),
+        *("maize_genotypes", "maize_genotype_days"),
+    ),
 }
 _TABLES = {"csv": save_csv, "parquet": save_parquet}
 _FIGURES = ("pdf", "svg", "png")

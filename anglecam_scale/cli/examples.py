@@ -9,7 +9,11 @@ EXAMPLES = {
         "photos/ --out results",
         "photos/ --actor maize --layout field.csv --out trial",
     ],
-    "query": ['oaks "FROM by_species"', 'oaks "FROM by_biome" --format csv'],
+    "query": [
+        'oaks "FROM by_species"',
+        'oaks "FROM by_biome" --format csv',
+        'trial "FROM maize_leaves WHERE NOT counted"',
+    ],
     "status": ["oaks"],
     "explore": ["oaks"],
     "exclude": ["oaks 131954837 --reason wilted", "oaks --from unusable.csv", "oaks"],

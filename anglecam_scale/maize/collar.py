@@ -20,6 +20,8 @@ TRAITS: dict[str, type] = {
     "leaf_number": int,
     "from_foot": bool,
     "singled_out": bool,
+    "corrected": bool,
+    "marked_turned": bool,
 }
 _SPREAD = 0.35  # of the frame, at which a collar's weight has fallen to 0.6
 
@@ -36,6 +38,8 @@ class Collar:
     leaf_number: int | None = None  # on that stem, from 1 at the lowest; a hidden one is skipped
     from_foot: bool | None = None  # the number counts from the ground, not from the frame's edge
     singled_out: bool | None = None  # the photo is clearly of this collar, which is then the first
+    corrected: bool | None = None  # the user's own
+    marked_turned: bool | None = None  # what the user said of `turned`, if anything
 
     @property
     def angle_from_horizontal_deg(self) -> float:

@@ -40,7 +40,8 @@ def script(store: Store, portable: bool = True) -> str:
     parts += (_schema(f"views/{file.stem}") for file in sorted(SCHEMAS.glob("views/[0-9]*.sql")))
     parts += [_exclusions(store, url), *_model_error(store, record), *_field(store, record)]
     if has_maize:
-        parts += [_rows("maize_rows", url, _MAIZE, record.get(_MAIZE)), _schema("maize_views")]
+        parts.append(_rows("maize_rows", url, _MAIZE, record.get(_MAIZE)))
+        parts += map(_schema, ("adjusted_means", "maize_views"))
     text = "\n\n".join(parts) + "\n"
     return text.replace(_DEFERRED, "") if portable else text
 

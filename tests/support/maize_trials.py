@@ -50,9 +50,10 @@ class Trial:
     def _result(self, name):
         if isinstance(angles := self.angles[name], str):
             return {"status": "failed", "reason": angles}
+        collars = [x if isinstance(x, Collar) else collar_at(x, 1 - x / 200) for x in angles]
         return {
             "status": "measured" if angles else "rejected",
-            "model_collars": [collar_row(collar_at(x, confidence=1 - x / 200)) for x in angles],
+            "model_collars": list(map(collar_row, collars)),
             "width_px": WIDTH,
             "height_px": HEIGHT,
             "sha256": hashlib.sha256((self.photos / name).read_bytes()).hexdigest(),
@@ -62,3 +63,14 @@ class Trial:
 @pytest.fixture
 def trial(tmp_path, planted):
     return Trial(tmp_path, planted)
+
+
+def whole_plant(numbers, from_foot=True, stem_number=1, x=150):
+    """Leaf n stands at 20 + 5n degrees, on alternate sides, and the lowest is the main one."""
+    collars = []
+    for number in numbers:
+        turn, y = math.radians(20 + 5 * number) * (-1) ** number, HEIGHT - 24 * number
+        leaf = (x + 20 * math.sin(turn), y - 20 * math.cos(turn))
+        place = {"stem_number": stem_number, "leaf_number": number, "from_foot": from_foot}
+        collars.append(Collar((x, y), leaf, (x, y - 20), 0.9, False, 5, **place, singled_out=False))
+    return collars

@@ -10,13 +10,15 @@ import polars as pl
 from duckdb import DuckDBPyRelation
 from pydantic import BaseModel, ValidationError
 
-from anglecam_scale.errors import UsageError
+from anglecam_scale.errors import AngleCamError, UsageError
 from anglecam_scale.maize.collar import ANGLES
 from anglecam_scale.maize.methods import SAMPLE
 from anglecam_scale.maize.trials import corrections
 from anglecam_scale.maize.trials.corrections import Corrections
 from anglecam_scale.maize.trials.layout import LABELS, Layout, read_layout
+from anglecam_scale.maize.trials.left_out import notes_on_means
 from anglecam_scale.reasons import NO_COLLAR
+from anglecam_scale.results.connection import connect
 from anglecam_scale.sources.source import EXTRA_PREFIX
 from anglecam_scale.storage.lease import sole_writer
 from anglecam_scale.storage.store import Store
@@ -88,6 +90,14 @@ class MaizeNotes(Notes):
 
     def applied(self, rows: pl.DataFrame) -> pl.DataFrame:
         return self._corrected(self._labelled(rows))
+
+    def remarks(self) -> list[str]:
+        assert self.store
+        try:
+            with connect(self.store.url) as db:
+                return notes_on_means(db)
+        except AngleCamError as error:  # in the folder's other files, which spoils no result
+            return [str(error)]
 
     def _labelled(self, rows: pl.DataFrame) -> pl.DataFrame:
         own = _manifest_labels(rows.columns)

@@ -59,6 +59,10 @@ class Notes:
         """From the catalogue's and the model's columns to the table's."""
         return rows
 
+    def remarks(self) -> list[str]:
+        """What the user should know of the finished table."""
+        return []
+
 
 class Actor(Protocol):
     """An instance is a method: all that decides a photo's result. A table never mixes two."""
