@@ -58,7 +58,10 @@ class OutputSource(Source):
         """For a dry run, which loads no weights, and so takes any that are named for new ones."""
         ledger, identity = self.ledger, method.identity_of(self.record)
         changed = {x for x in _SETTINGS if x in identity and getattr(settings, x) != identity[x]}
-        if settings.screen or changed - {"accept"}:
+        is_new_detector = self._part == output.MAIZE and (
+            settings.model or method.is_superseded(self.record)
+        )
+        if settings.screen or is_new_detector or changed - {"accept"}:
             return 1
         counts, due = ledger.counts(), sum(ledger.left(PASSING).values())
         if changed:  # the counts do not say which of the measured were level

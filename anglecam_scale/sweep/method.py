@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from anglecam_scale import progress
 from anglecam_scale.errors import AngleCamError, UsageError
 from anglecam_scale.locations import cache_dir
+from anglecam_scale.maize import methods
 from anglecam_scale.models import weight_cache
 from anglecam_scale.models.networks import GATE_FILE, PUBLISHED, Network, angle_model
 from anglecam_scale.models.weight_files import shipped_earlier
@@ -87,6 +88,13 @@ def chosen(
             return network
         if given or not sources:
             return find(given)
+        if is_superseded(sources[0].record):
+            present = find(None)
+            progress.warn(
+                f"{sources[0].store.url} was made with {sources[0].record[role]}, an earlier "
+                f"detector, so {present.version} measures all its photos again."
+            )
+            return present
         network = _restored(sources[0], role, find, scratch, may_download=not is_idle)
         if network.files or is_idle:
             return network
@@ -104,6 +112,12 @@ def chosen(
             "Use the same ones, or give it as the source of a sweep with another --out."
         )
     return actor
+
+
+def is_superseded(record: Record) -> bool:
+    """Whether it is of the packaged collar detector, which has had other weights since."""
+    is_packaged = _name(record, "model") == methods.DETECTOR
+    return is_packaged and record["identity"]["model"] != weight_cache.sha256(methods.PACKAGED)
 
 
 def differences(earlier: Record, now: Record) -> dict[str, str]:
@@ -130,7 +144,8 @@ def require_weights(actor: Actor, roles: list[str]) -> None:
         if not (network := actor.networks[role]).files:
             raise UsageError(
                 f"There are photos to do with {network.version}, whose weights this output lacks.\n"
-                f"Give their file as --{role}, or give the output as the source of a new sweep."
+                f"Give their file as --{role}, or give the output as the source of a new sweep: "
+                "run `sweep OLD --out NEW`, and then this sweep with --out NEW."
             )
 
 
@@ -150,7 +165,8 @@ def _name(record: Record, role: str) -> str:
 
 def _warn_of_newer(kept: Network, given: str | None, role: str, find: Find) -> None:
     with suppress(AngleCamError):
-        present = find(given) if given or role != "model" else kept
+        is_default = role != "model" or kept.name == methods.DETECTOR
+        present = find(given) if given or is_default else kept
         if present.name == kept.name and present.sha256 != kept.sha256:
             progress.warn(
                 f"This output keeps {kept.version}. For the present {present.version}, "
@@ -171,6 +187,8 @@ def _restored(
         (copy := folder / Path(carried).name).write_bytes(store.read(carried))
         copies.append(str(copy))
     here = [name if role == "model" else None] if may_download or name != PUBLISHED else []
+    if identity["actor"] == output.MAIZE.actor:  # an earlier detector is shipped no more
+        here.append(str(weight_cache.path(identity[role])))
     for candidate in (*copies[:1], *map(str, shipped_earlier(identity[role])), *here):
         with suppress(UsageError):
             if (network := find(candidate)).sha256 == identity[role]:

@@ -165,8 +165,11 @@ class _Run:
             listings = [] if is_listed else self._add_sources(catalogue)
             self._check_notes(catalogue)
             retried = self._retried(catalogue)
-            if not self.outputs and (catalogue.has_waiting() or ledger.left(retried)):
-                method.require_weights(actor, [*actor.networks])
+            if not (self.outputs or all(network.files for network in actor.networks.values())):
+                # A result that is dropped now could never be made again.
+                has_changed = catalogue.keep_results_of_same_files()
+                if has_changed or catalogue.has_waiting() or ledger.left(retried):
+                    method.require_weights(actor, [*actor.networks])
 
             runs = inheritance.inherited_runs(self.outputs, record["runs"])
             runs = [*record["runs"], *runs, self._describe_run()]
@@ -196,6 +199,8 @@ class _Run:
         if status.dropped > dropped:
             gone = count(status.dropped - dropped, "photo")
             progress.warn(f"No longer in the source, and so out of the views: {gone}.")
+        for remark in self.notes.remarks():
+            progress.warn(remark)
         warnings, copied = progress.collected(), measuring.copied
         return Summary(status, measuring.processed, startup_s, seconds, listings, warnings, copied)
 

@@ -172,6 +172,19 @@ class Catalogue:
     def has_waiting(self) -> bool:
         return bool(self._work.value(f"SELECT EXISTS (FROM {self.rows} WHERE shard IS NULL)"))
 
+    def keep_results_of_same_files(self) -> bool:
+        """A file that was only copied or touched keeps its stamp. True if others have changed."""
+        work = self._work
+        restamped = work.keep(f"""SELECT photo_id, c.uri, r.stamp, r.sha256
+            FROM {self.rows} c JOIN {self._results()} r USING (photo_id)
+            WHERE c.stamp <> r.stamp AND NOT c.dropped""")
+        read = moves.applied(moves.sha256, f"FROM {restamped}", work)
+        same = work.keep(f"FROM {restamped} JOIN {read} USING (uri) WHERE answer = sha256")
+        self.rows = work.view(f"""SELECT c.* REPLACE (coalesce(s.stamp, c.stamp) AS stamp)
+            FROM {self.rows} c LEFT JOIN {same} s USING (photo_id)""")
+        changed = f"FROM {restamped} ANTI JOIN {same} USING (photo_id)"
+        return bool(work.value(f"SELECT EXISTS ({changed})"))
+
     def hosts(self, shards: list[int]) -> list[tuple[str, int, list[int]]]:
         """Each host of these saved shards, with its number of photos and their shards."""
         assert self.file
