@@ -1,7 +1,7 @@
 """Where a leaf leaves the stem, as every maize method, label and table describes it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,6 +62,11 @@ class Collar:
 
 # A whole RGB photo to its collars, the main one first. None in view gives an empty list.
 CollarFinder = Callable[[Pixels], list[Collar]]
+
+
+def is_whole_plant(collars: Sequence[Collar]) -> bool:
+    """Whether they are known to single out no leaf."""
+    return bool(collars) and collars[0].singled_out is False
 
 
 def prominence(collar: Collar, width: int, height: int) -> float:

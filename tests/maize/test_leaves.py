@@ -7,6 +7,7 @@ from maize_trials import Trial, collar_at, whole_plant
 from outputs import rows
 
 from anglecam_scale import api
+from anglecam_scale.maize.trials.layout import leaf_number_of
 
 CLOSE_UP = [replace(collar_at(33), singled_out=True), replace(collar_at(70), singled_out=False)]
 NEIGHBOUR = whole_plant([1], stem_number=2, x=60)
@@ -68,4 +69,4 @@ def test_like_is_compared_with_like_and_the_rest_is_named(swept):
 def test_a_leafs_number_may_be_written_in_several_ways(swept):
     labels = ["5", "leaf5", "Leaf 05", "L5", "5.0", "ear+1", "V5", "-1", "9" * 30]
     [found] = rows(swept[0], f"SELECT list(_leaf_number(x)) AS n FROM unnest({labels}) t(x)")
-    assert found["n"] == [5] * 5 + [None] * 4
+    assert found["n"] == list(map(leaf_number_of, labels)) == [5] * 5 + [None] * 4

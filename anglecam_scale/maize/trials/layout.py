@@ -1,5 +1,6 @@
 """A field layout, and with it the place of each photo in the trial."""
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -39,6 +40,12 @@ LABELS = {
 _NAMES = [*LABELS, *(name for names in LABELS.values() for name in names), *_FILE_NAMES]
 
 Labels = dict[str, str]
+
+
+def leaf_number_of(position: str) -> int | None:
+    """As `_leaf_number` in schemas/maize_views.sql reads it."""
+    found = re.fullmatch(r"(?i)(?:(?:leaf|l)[-_ =]?)?([0-9]{1,9})(?:\.0)?", position)
+    return int(found[1]) if found else None
 
 
 class Layout(BaseModel):

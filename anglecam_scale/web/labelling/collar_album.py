@@ -9,8 +9,11 @@ from typing import Any
 from pydantic import BaseModel
 
 from anglecam_scale.errors import AngleCamError, UsageError
+from anglecam_scale.maize.collar import collar_of, is_whole_plant
 from anglecam_scale.maize.trials import corrections
-from anglecam_scale.maize.trials.corrections import Answer, Clicks, Correction
+from anglecam_scale.maize.trials.answers import Answer, Clicks, WholePlant
+from anglecam_scale.maize.trials.corrections import Correction
+from anglecam_scale.maize.trials.layout import leaf_number_of
 from anglecam_scale.results import output
 from anglecam_scale.storage.lease import sole_writer
 from anglecam_scale.storage.store import Store
@@ -63,6 +66,8 @@ class CollarAlbum(Album):
         return {
             "credit": " · ".join(filter(None, about)),
             "model": row["model_collars"],
+            "position": row["leaf_position"],
+            "whole": _is_edited_whole(row, saved and saved.answer),
             "answer": saved and saved.model_dump()["answer"],
             "corrected": saved and saved.applied(row["model_collars"]),
             "remark": f"{later}: {self.behind}" if self.behind else "",
@@ -70,8 +75,9 @@ class CollarAlbum(Album):
 
     def apply(self, index: int, change: bytes) -> bool:
         row, asked = self.photos[index], CollarChange.model_validate_json(change)
-        if isinstance(asked.after, Clicks):
-            _check(asked.after, row)
+        for edit in asked.after.edits if isinstance(asked.after, WholePlant) else [asked.after]:
+            if isinstance(edit, Clicks):
+                _check(edit, row)
         with self._lock:
             saved = self._saved(row)
             if not is_new(saved and saved.answer, asked.before, asked.after):
@@ -134,8 +140,19 @@ def collar_album(swept: MaizePhotos, count: int | None) -> Iterator[CollarAlbum]
                 album.update_tables()
 
 
+def _is_edited_whole(row: Row, answer: Answer | None) -> bool:
+    """If not, three clicks say which leaf the photo's position means."""
+    found, position = list(map(collar_of, row["model_collars"])), row["leaf_position"]
+    if isinstance(answer, WholePlant) or not is_whole_plant(found):
+        return isinstance(answer, WholePlant)
+    if position is None:
+        return True
+    can_be_counted = leaf_number_of(position) is not None and bool(found[0].from_foot)
+    return can_be_counted and not isinstance(answer, Clicks)
+
+
 def _check(clicks: Clicks, row: Row) -> None:
-    for x, y in vars(clicks).values():
+    for x, y in (clicks.junction, clicks.leaf, clicks.stem):
         if not (0 <= x <= row["width_px"] and 0 <= y <= row["height_px"]):
             raise UsageError("A point lies outside the photo. Click again.")
     if (
