@@ -162,8 +162,9 @@ def _collar_paragraphs(result: "CollarEvaluation") -> list[str]:
     paragraphs = [f"Note: {warning}" for warning in result.warnings]
     for zero, found in result.angles.items():
         reasons = ", ".join(f"{reason} {count:,}" for reason, count in found.not_measured.items())
+        noun = "leaves" if any(each.leaf_number for each in found.photos) else "photos"
         paragraphs.append(
-            f"{result.model} on {len(found.photos):,} photos, angle from the {zero}.\n"
+            f"{result.model} on {len(found.photos):,} {noun}, angle from the {zero}.\n"
             f"Not measured: {len(found.photos) - found.measured:,}{reasons and f' ({reasons})'}."
         )
         rows = [

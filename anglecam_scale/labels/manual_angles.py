@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from anglecam_scale.errors import UsageError
 from anglecam_scale.imaging.formats import SUFFIXES
+from anglecam_scale.maize.trials.layout import leaf_number_of
 from anglecam_scale.progress import warn
 from anglecam_scale.tables import cells
 from anglecam_scale.tables.headers import read_header
@@ -20,11 +21,14 @@ _PHOTO = ("filename", "photo_id", "file", "photo", "image", "label")
 _NAMED = {zero: (f"angle_from_{zero}_deg", f"angle_from_{zero}", f"from_{zero}") for zero in RANGES}
 _PLAIN = ("angle", "angle_deg", "leaf_angle", "leaf_angle_deg")
 _ANGLE = [*_PLAIN, *(name for names in _NAMED.values() for name in names)]
-_KNOWN = [*_PHOTO, *_ANGLE]
+_LEAF = ("leaf_number", "leaf", "leaf_position")
+_KNOWN = [*_PHOTO, *_ANGLE, *_LEAF]
 _SUMMARY_ROWS = "('Mean', 'SD', 'Min', 'Max')"  # from ImageJ's Summarize
 _SUFFIX = re.compile(rf"(?i).*({'|'.join(map(re.escape, SUFFIXES))})")
 
-Angles = dict[Zero, dict[str, list[float]]]  # each photo's, by its name as written
+Subject = str | tuple[str, int]  # a photo's name as written, and the leaf's number if one is given
+Angles = dict[Zero, dict[Subject, list[float]]]
+_Reading = tuple[str, str | None, Zero, float]  # photo, leaf, zero and angle
 
 
 def has_angles(file: Path) -> bool:
@@ -50,8 +54,10 @@ def read_manual_angles(file: Path, asked: Zero | None) -> Angles:
         else:
             found = _columns(table, photo, _chosen(table, named, plain, asked))
     angles: Angles = {}
-    for name, zero, angle in found:
-        angles.setdefault(zero, defaultdict(list))[name].append(angle)
+    for name, leaf, zero, angle in found:
+        number = leaf_number_of(leaf or "")
+        subject = name if number is None else (name, number)
+        angles.setdefault(zero, defaultdict(list))[subject].append(angle)
     if not angles:
         raise UsageError(f"No row of {file} has an angle. Add a row a photo.")
     return angles
@@ -71,23 +77,21 @@ def _chosen(
     return chosen
 
 
-def _columns(table: Table, photo: str, columns: dict[Zero, str]) -> list[tuple[str, Zero, float]]:
+def _columns(table: Table, photo: str, columns: dict[Zero, str]) -> list[_Reading]:
     return [
-        (name, zero, angle)
+        (name, leaf, zero, angle)
         for zero, column in columns.items()
-        for name, angle in _rows(table, photo, cells.within(table, column, *RANGES[zero]))
+        for name, leaf, angle in _rows(table, photo, cells.within(table, column, *RANGES[zero]))
     ]
 
 
-def _imagej(
-    table: Table, label: str, column: str, asked: Zero | None
-) -> list[tuple[str, Zero, float]]:
+def _imagej(table: Table, label: str, column: str, asked: Zero | None) -> list[_Reading]:
     """A line has a length, and a signed angle from the right. The angle tool gives 0 to 180."""
     angle, length = cells.within(table, column, -180, 180), table.column("length")
     has_length = f"{cells.unchecked(table, length)} > 0" if length else "NULL"
     is_line = f"{angle} < 0 OR coalesce({has_length}, min({angle}) OVER () < 0)"
     rows = _rows(table, label, angle, is_line)
-    lines = [degrees for _, degrees, line in rows if line]
+    lines = [degrees for *_, degrees, line in rows if line]
     if lines and asked == "stem":
         raise UsageError(
             f"{table.shown} holds ImageJ's lines, whose angles are from the horizontal. "
@@ -101,10 +105,10 @@ def _imagej(
             "since a line is taken to start at the collar."
         )
     return [
-        (_title(name), "horizontal", math.degrees(math.asin(math.sin(math.radians(degrees)))))
+        (_title(name), leaf, "horizontal", math.degrees(math.asin(math.sin(math.radians(degrees)))))
         if line or asked == "horizontal"
-        else (_title(name), "stem", degrees)
-        for name, degrees, line in rows
+        else (_title(name), leaf, "stem", degrees)
+        for name, leaf, degrees, line in rows
     ]
 
 
@@ -118,5 +122,6 @@ def _title(label: str) -> str:
 
 def _rows(table: Table, photo: str, angle: str, *others: str) -> list[Any]:
     table.leave_out(f"{table.text(photo)} IS NULL AND {angle} IS NOT NULL", "for naming no photo")
-    cells = ", ".join([table.label(photo), angle, *others])
+    leaf = table.column(*_LEAF)
+    cells = ", ".join([table.label(photo), table.label(leaf) if leaf else "NULL", angle, *others])
     return table.db.sql(f"SELECT {cells} FROM {table.name} WHERE {angle} IS NOT NULL").fetchall()

@@ -3,7 +3,7 @@ from functools import partial
 from unittest.mock import Mock
 
 import pytest
-from maize_trials import NAMES, collar_at, trial  # noqa: F401
+from maize_trials import NAMES, Trial, collar_at, trial, whole_plant  # noqa: F401
 
 from anglecam_scale.errors import UsageError
 from anglecam_scale.finetuning.evaluation import collar_evaluation, plots
@@ -134,3 +134,14 @@ def test_a_photo_that_changed_since_its_sweep_is_not_scored(trial):
     file = table(trial.photos, f"filename,from_stem\n{NAMES[0]},30\n{NAMES[1]},30")
     found = evaluate_collars(file, trial.out).angles["stem"]
     assert (found.measured, found.not_measured) == (1, {"changed": 1})
+
+
+def test_a_leaf_number_picks_its_collar_on_a_whole_plant(tmp_path, planted):
+    trial = Trial(tmp_path, planted, {"whole.jpg": whole_plant([1, 2, 4]), "close.jpg": [33]})
+    trial.sweep()
+    text = "filename,Leaf,angle_from_stem_deg\nwhole,2,31\nwhole,3,36\nwhole,leaf4,41\nclose,7,34"
+    found = evaluate_collars(table(tmp_path, text), trial.out).angles["stem"]
+    assert [(x.leaf_number, x.reason or round(x.model_deg)) for x in found.photos] == [
+        *((7, 33), (2, 30), (3, "leaf_not_found"), (4, 40))
+    ]
+    assert found.scores["bias_deg"].value == pytest.approx(-1)

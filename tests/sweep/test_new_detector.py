@@ -3,6 +3,8 @@
 import shutil
 
 import numpy as np
+import polars as pl
+import pyarrow.parquet as pq
 import pytest
 import urllib3
 from maize_trials import NAMES, trial, whole_plant  # noqa: F401
@@ -13,6 +15,8 @@ from safetensors.numpy import save_file
 from anglecam_scale import api
 from anglecam_scale.maize import methods
 from anglecam_scale.models import weight_cache
+from anglecam_scale.results.output import MAIZE
+from anglecam_scale.storage.store import Store
 from anglecam_scale.web.labelling.routes import serving
 
 # ruff: noqa: F811
@@ -93,7 +97,22 @@ def test_a_released_trial_is_relabelled_and_corrected_without_weights(tmp_path, 
     sql = "SELECT genotype, n_plots, n_corrected FROM maize_genotypes"
     found = api.query(study / "trial", sql).fetchall()
     assert [row[:2] for row in found] == [("A", 2), ("B", 2)] and sum(x[2] for x in found) == 2
+    for table in (
+        pl.read_parquet(study / "trial/maize/*.parquet"),
+        pq.read_table(study / "trial/maize"),
+    ):
+        assert pl.DataFrame(table)["collars"].list.first().struct["leaf_number"].null_count() == 4
     next((study / "maize/MLA").iterdir()).write_bytes(b"another photo")
     with pytest.raises(api.UsageError, match="sweep OLD --out NEW"):
         api.sweep(study / "maize", study / "trial", actor="maize")
     assert api.query(study / "trial", sql).fetchall() == found
+
+
+def test_old_and_new_files_open_together_while_an_upgrade_is_half_done(trial, tmp_path):
+    trial.angles[NAMES[3]] = whole_plant([1, 2])
+    trial.sweep()
+    old = study_of("0.3.0", tmp_path) / "trial" / MAIZE.shard_file(0)
+    shutil.copy(old, trial.out / MAIZE.shard_file(1))
+    MAIZE.update_record(Store(str(trial.out)), columns_differ=True)
+    sql = "SELECT count(DISTINCT photo_id), count(leaf_number) FROM maize_leaves"
+    assert api.query(trial.out, sql).fetchall() == [(10, 2)]

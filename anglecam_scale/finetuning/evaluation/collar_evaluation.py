@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +16,8 @@ from anglecam_scale.fetching.files import read_file
 from anglecam_scale.fetching.policy import FetchPolicy
 from anglecam_scale.imaging import decode
 from anglecam_scale.labels.label_set import photos_under
-from anglecam_scale.labels.manual_angles import RANGES, Zero, read_manual_angles
-from anglecam_scale.maize.collar import Collar, collar_of
+from anglecam_scale.labels.manual_angles import RANGES, Subject, Zero, read_manual_angles
+from anglecam_scale.maize.collar import Collar, collar_of, is_whole_plant
 from anglecam_scale.maize.methods import collar_model, collars_in, finder
 from anglecam_scale.maize.trials.photo_paths import name_key, name_keys, path_of
 from anglecam_scale.models.scores import Score, Values, bootstrap
@@ -30,7 +30,7 @@ from anglecam_scale.sweep import measured_copy
 
 OUTLIER_DEG = 8  # the paper's limit
 
-Outcome = Collar | str  # the main collar, or the reason why there is none
+Outcome = list[Collar] | str  # or the reason why there are none
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class ComparedPhoto:
     manual_deg: float  # the mean, if it was measured more than once
     model_deg: float | None
     reason: str | None  # why the model gave none
+    leaf_number: int | None = None  # of a whole plant, which has an entry for each leaf
 
 
 @dataclass(frozen=True)
@@ -96,22 +97,25 @@ def evaluate_collars(
     manual = read_manual_angles(file, angle)
     store = Store(os.fspath(file.parent if photos is None else photos))
     answers = _swept(store, model) if store.exists(output.RECORD) else _fresh(store, model)
-    meant = _matched({name for by_name in manual.values() for name in by_name}, answers, store.url)
+    names = {_parts(subject)[0] for by_subject in manual.values() for subject in by_subject}
+    meant = _matched(names, answers, store.url)
     outcomes = {photo: answers.of(photo) for photo in sorted(set(meant.values()))}
     angles = {}
-    for zero, by_name in manual.items():
-        by_photo: defaultdict[str, list[float]] = defaultdict(list)
-        for name, values in by_name.items():
-            by_photo[meant.get(name, name)] += values
-        if apart := [p for p, values in by_photo.items() if np.ptp(values) > 2 * OUTLIER_DEG]:
+    for zero, by_subject in manual.items():
+        by_leaf: defaultdict[tuple[str, int], list[float]] = defaultdict(list)
+        for subject, values in by_subject.items():
+            name, leaf = _parts(subject)
+            by_leaf[meant.get(name, name), leaf] += values
+        if apart := [p for (p, _), values in by_leaf.items() if np.ptp(values) > 2 * OUTLIER_DEG]:
             warn(
                 f"Photos whose manual angles differ by over {2 * OUTLIER_DEG}° and were averaged: "
                 f"{len(apart):,}, such as {apart[0]}."
             )
-        compared = [
-            _compared(photo, float(np.mean(values)), outcomes.get(photo, "not_found"), zero)
-            for photo, values in sorted(by_photo.items())
-        ]
+        leaves = Counter(photo for photo, _ in by_leaf)
+        compared = []
+        for (photo, leaf), values in sorted(by_leaf.items()):
+            found = _collar(outcomes.get(photo, "not_found"), leaf, leaves[photo] > 1)
+            compared.append(_compared(photo, leaf or None, float(np.mean(values)), found, zero))
         angles[zero] = _scored(compared)
     return CollarEvaluation(answers.model, collected(), angles)
 
@@ -133,7 +137,7 @@ def _swept(store: Store, model: str | None) -> _Answers:
         with suppress(OSError):  # a sweep is scored without its photos too
             if row["stamp"] and measured_copy.differs(row, Path(uri).read_bytes()):
                 return measured_copy.CHANGED
-        return collar_of(collars[0]) if collars else row["reason"] if collars is None else NO_COLLAR
+        return row["reason"] if collars is None else list(map(collar_of, collars)) or NO_COLLAR
 
     return _Answers(swept.record["model"], list(by_uri), outcome)
 
@@ -148,7 +152,7 @@ def _fresh(store: Store, model: str | None) -> _Answers:
     def outcome(photo: str) -> Outcome:
         try:
             pixels = decode.upright(read_file(files[photo], FetchPolicy()))
-            return next(iter(collars_in(pixels, find())), NO_COLLAR)
+            return collars_in(pixels, find()) or NO_COLLAR
         except PhotoError as error:
             return error.reason.value
 
@@ -181,11 +185,28 @@ def _matched(names: set[str], answers: _Answers, shown: str) -> dict[str, str]:
     return meant
 
 
-def _compared(photo: str, manual_deg: float, outcome: Outcome, zero: Zero) -> ComparedPhoto:
+def _parts(subject: Subject) -> tuple[str, int]:
+    """0 stands for no leaf number."""
+    return (subject, 0) if isinstance(subject, str) else subject
+
+
+def _collar(outcome: Outcome, leaf: int, has_several_leaves: bool) -> Collar | str:
+    """The only leaf of a close-up is its main collar, whatever its number on the plant."""
     if isinstance(outcome, str):
-        return ComparedPhoto(photo, manual_deg, None, outcome)
-    angle = outcome.angle_from_stem_deg if zero == "stem" else outcome.angle_from_horizontal_deg
-    return ComparedPhoto(photo, manual_deg, angle, "no_stem" if angle is None else None)
+        return outcome
+    if not (leaf and (has_several_leaves or is_whole_plant(outcome))):
+        return outcome[0]
+    own = (each for each in outcome if (each.stem_number, each.leaf_number) == (1, leaf))
+    return next(own, "leaf_not_found")
+
+
+def _compared(
+    photo: str, leaf: int | None, manual_deg: float, found: Collar | str, zero: Zero
+) -> ComparedPhoto:
+    if isinstance(found, str):
+        return ComparedPhoto(photo, manual_deg, None, found, leaf)
+    angle = found.angle_from_stem_deg if zero == "stem" else found.angle_from_horizontal_deg
+    return ComparedPhoto(photo, manual_deg, angle, "no_stem" if angle is None else None, leaf)
 
 
 def _scored(photos: list[ComparedPhoto]) -> AngleScores:
@@ -194,16 +215,19 @@ def _scored(photos: list[ComparedPhoto]) -> AngleScores:
     if not pairs:
         return AngleScores(0, missed, None, {}, {}, photos)
     found, manual = np.array(pairs).T
+    names, groups = np.unique([x.photo for x in photos if not x.reason], return_inverse=True)
+    scored = partial(_scores, groups=groups if len(names) < len(pairs) else None)
     constant = float(np.median(manual))
-    guessed = _scores(np.full_like(manual, constant), manual)
-    return AngleScores(len(pairs), missed, constant, _scores(found, manual), guessed, photos)
+    guessed = scored(np.full_like(manual, constant), manual)
+    return AngleScores(len(pairs), missed, constant, scored(found, manual), guessed, photos)
 
 
-def _scores(found: Values, manual: Values) -> dict[str, Score]:
-    errors, norm = found - manual, np.linalg.norm
+def _scores(found: Values, manual: Values, groups: Values | None) -> dict[str, Score]:
+    """The leaves of one photo share their errors, so `groups` are resampled whole."""
+    errors, norm, scored = found - manual, np.linalg.norm, partial(bootstrap, groups=groups)
     return {
-        "mae_deg": bootstrap(np.mean, np.abs(errors)),
-        "bias_deg": bootstrap(np.mean, errors),
-        "outlier_share": bootstrap(np.mean, np.abs(errors).round(6) > OUTLIER_DEG),
-        "cosine_similarity": bootstrap(lambda a, b: a @ b / (norm(a) * norm(b)), found, manual),
+        "mae_deg": scored(np.mean, np.abs(errors)),
+        "bias_deg": scored(np.mean, errors),
+        "outlier_share": scored(np.mean, np.abs(errors).round(6) > OUTLIER_DEG),
+        "cosine_similarity": scored(lambda a, b: a @ b / (norm(a) * norm(b)), found, manual),
     }
