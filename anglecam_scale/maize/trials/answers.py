@@ -118,7 +118,8 @@ def _main(answer: Clicks | WholePlant, collars: list[Collar]) -> Collar:
 
 def _with_main(collars: list[Collar], main: Collar) -> list[Collar]:
     """It comes first, and its stem trades numbers with stem 1."""
-    trade = {main.stem_number: 1, 1: main.stem_number} if main.stem_number else {}
+    own = main.stem_number
+    trade: dict[int | None, int | None] = {own: 1, 1: own} if own else {}
     ordered = [main, *(each for each in collars if each is not main)]
     return [replace(x, stem_number=trade.get(x.stem_number, x.stem_number)) for x in ordered]
 

@@ -67,7 +67,7 @@ class CollarAlbum(Album):
             "credit": " · ".join(filter(None, about)),
             "model": row["model_collars"],
             "position": row["leaf_position"],
-            "whole": _is_edited_whole(row, saved and saved.answer),
+            "whole": _is_edited_whole(row, saved.answer if saved else None),
             "answer": saved and saved.model_dump()["answer"],
             "corrected": saved and saved.applied(row["model_collars"]),
             "remark": f"{later}: {self.behind}" if self.behind else "",
