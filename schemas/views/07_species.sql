@@ -4,13 +4,13 @@
 -- from the plain one. The margin reaches from the plain mean over 95% of the balanced one's t
 -- distribution: two-sided with no shift, and one-sided with a large one.
 -- It reads each step once and joins no two of them, so a filter on `species` reaches the files.
-CREATE OR REPLACE MACRO _species_estimates(_source) AS TABLE
+CREATE OR REPLACE MACRO _species_estimates(_source, _groups, _keep) AS TABLE
 WITH shared AS (
     SELECT
         *, n_observations * (1 - concentration) AS unshared, len(sizes) AS n_independent,
         _observer_share(total_squares, n_observations - 1, unshared,
             between_squares, n_independent - 1, unshared) AS observer_share
-    FROM _species_totals(_source)
+    FROM _species_totals(_source, _groups, _keep)
 ), weighted AS (
     SELECT *, [size / (1 + observer_share * (size - 1)) FOR size IN sizes] AS weights FROM shared
 ), summed AS (
@@ -55,6 +55,7 @@ WITH shared AS (
 SELECT
     species, key, genus_id, family_id, n_photos, n_screened, n_passed, n_observations, n_observers,
     estimate, concentration, total_squares, plain_margin, margin, thin, liad,
+    observers, are_named, sizes, means,
     CASE WHEN n_observations > 1 THEN sqrt(total_squares / (n_observations - 1)) END AS sd_deg,
     CASE WHEN NOT thin AND margin <= _aim_deg() THEN 0 ELSE greatest(
         enough / 2 + sqrt(enough ** 2 / 4 + excess * (_z() / _aim_deg()) ** 2) + 2 - n_observations,
@@ -63,9 +64,10 @@ SELECT
 FROM planned;
 
 CREATE OR REPLACE MACRO _species_means(_groups, _keep) AS TABLE
-WITH cells AS (FROM _cells('photos', _groups, _keep)),
-estimated AS (SELECT * EXCLUDE (total_squares, plain_margin) FROM _species_estimates('cells')),
-published AS (FROM _published('estimated'))
+WITH estimated AS (
+    SELECT * EXCLUDE (total_squares, plain_margin, observers, are_named, sizes, means)
+    FROM _species_estimates('photos', _groups, _keep)
+), published AS (FROM _published('estimated'))
 SELECT * REPLACE (CASE WHEN species IS NOT NULL THEN taxon_flag END AS taxon_flag)
 FROM _flagged('published');
 

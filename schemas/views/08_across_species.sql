@@ -2,11 +2,11 @@
 -- two. The species are taken as a sample of those that could have been photographed.
 
 -- A species' mean in a group is a stratum. `is_own` if the group is named for the species.
-CREATE OR REPLACE MACRO _strata(_source) AS TABLE
+CREATE OR REPLACE MACRO _strata(_groups, _keep) AS TABLE
 SELECT
     *, hash(key, species) AS stratum,
     coalesce(contains(replace(key::VARCHAR, '\', ''), species), true) AS is_own
-FROM _species_estimates(_source);
+FROM _species_estimates('poolable_photos', _groups, _keep);
 
 -- Within species, for each `sum_id`: the sum of `squares`, which is expected to be `freedom` times
 -- an observation's variance, and the observers' share of that variance. The share starts from a
@@ -15,7 +15,7 @@ CREATE OR REPLACE MACRO _variation(_source) AS TABLE
 WITH by_observer AS (
     SELECT
         sum_id, bool_or(is_named) AS is_named, sum(n) AS size, sum(n * residual) AS residuals,
-        sum(squares + n * residual ** 2) AS total, sum(n - part) AS total_e,
+        sum(part * total_squares) AS total, sum(n - part) AS total_e,
         sum(n * (1 - part)) AS own, sum(n * n * (concentration - part ** 2)) AS others
     FROM query_table(_source) GROUP BY sum_id, observer
 )
@@ -81,15 +81,18 @@ FROM each_species;
 -- `_terms` lists strata, each with the `sum_id` that it belongs to and its `side`, 1 or -1.
 -- The scatter of the species' values shows their own differences and their noise. It lacks what
 -- they share through an observer of several, which is added from the `overlap` of observers.
-CREATE OR REPLACE MACRO _across_species(_source, _terms) AS TABLE
+CREATE OR REPLACE MACRO _across_species(_terms) AS TABLE
 WITH members AS MATERIALIZED (
     SELECT
         sum_id, hash(species) AS kind, side, observer, is_named, n, n / n_observations AS part,
-        squares, mean - estimate AS residual, concentration
+        total_squares, mean - estimate AS residual, concentration
     FROM (
-        SELECT hash(key, species) AS stratum, observer, is_named, n::DOUBLE AS n, mean, squares
-        FROM query_table(_source) WHERE n > 0
-    ) JOIN query_table(_terms) USING (stratum)
+        SELECT
+            sum_id, species, side, n_observations, total_squares, estimate, concentration,
+            unnest(observers) AS observer, unnest(are_named) AS is_named, unnest(sizes) AS n,
+            unnest(means) AS mean
+        FROM query_table(_terms)
+    )
 ), variations AS (FROM _variation('members')),
 shares AS MATERIALIZED (FROM _species_shares(_terms, 'variations')),
 kinds AS (SELECT sum_id, hash(species) AS kind, share FROM shares),

@@ -1,9 +1,9 @@
 -- Means of groups that hold several species. Observations with no species count as one more.
 
 CREATE OR REPLACE MACRO _pooled(_source) AS TABLE
-WITH strata AS MATERIALIZED (FROM _strata(_source)),
-terms AS (SELECT *, hash(key) AS sum_id, 1 AS side FROM strata WHERE n_observations > 0),
-counts AS (
+WITH terms AS NOT MATERIALIZED (
+    SELECT *, hash(key) AS sum_id, 1 AS side FROM query_table(_source) WHERE n_observations > 0
+), counts AS (
     SELECT
         key, hash(key) AS sum_id, sum(n_screened) AS n_screened, sum(n_passed) AS n_passed,
         _plain_margin(
@@ -12,7 +12,7 @@ counts AS (
                     sum(n_observations * estimate ** 2)),
             sum(n_observations)::DOUBLE
         ) AS plain_margin
-    FROM strata GROUP BY key
+    FROM query_table(_source) GROUP BY key
 )
 SELECT * EXCLUDE (sum_id, plain_margin, mean_a_deg, mean_b_deg) REPLACE (
     coalesce(n_species, 0) AS n_species, coalesce(n_photos, 0) AS n_photos,
@@ -20,12 +20,12 @@ SELECT * EXCLUDE (sum_id, plain_margin, mean_a_deg, mean_b_deg) REPLACE (
     coalesce(thin, true) AS thin,
     CASE WHEN margin IS NOT NULL THEN greatest(margin, plain_margin) END AS margin
 )
-FROM counts LEFT JOIN _across_species(_source, 'terms') USING (sum_id);
+FROM counts LEFT JOIN _across_species('terms') USING (sum_id);
 
 -- For example: FROM pooled_means({biome: biome, north: latitude > 0}, keep := passed_screen)
 CREATE OR REPLACE MACRO pooled_means(groups, keep := true) AS TABLE
-WITH cells AS MATERIALIZED (FROM _cells('poolable_photos', groups, keep)),
-estimated AS (FROM _pooled('cells'))
+WITH strata AS MATERIALIZED (FROM _strata(groups, keep)),
+estimated AS (FROM _pooled('strata'))
 SELECT unnest(key), * EXCLUDE (key) FROM _published('estimated');
 
 CREATE OR REPLACE VIEW by_genus WITH (DEFER_BINDING) AS

@@ -2,25 +2,25 @@
 -- sides, and `sd_deg` is the spread of their differences. `compared` says whether the comparison
 -- is within species or between them. A corrected difference is divided by the audit's slope.
 
-CREATE OR REPLACE MACRO _level_cells(_levels, _keep) AS TABLE
+CREATE OR REPLACE MACRO _level_strata(_levels, _keep) AS TABLE
 SELECT * REPLACE (NULL::FLOAT[] AS liad)
-FROM _cells('poolable_photos', _levels, _keep AND status = 'measured' AND species IS NOT NULL)
+FROM _strata(_levels, _keep AND status = 'measured' AND species IS NOT NULL)
 WHERE key IS NOT NULL;
 
 -- The mean difference over the species that were measured in both.
 CREATE OR REPLACE MACRO _within_species(_source) AS TABLE
-WITH strata AS MATERIALIZED (FROM _strata(_source)),
-pairs AS MATERIALIZED (
+WITH pairs AS MATERIALIZED (
     SELECT
         hash(a.key, b.key) AS sum_id, a.key AS level_a, b.key AS level_b,
         unnest([a.stratum, b.stratum]) AS stratum, unnest([1, -1]) AS side
-    FROM strata a JOIN strata b ON a.species = b.species AND a.key < b.key
-), terms AS MATERIALIZED (FROM pairs JOIN strata USING (stratum))
+    FROM query_table(_source) a
+    JOIN query_table(_source) b ON a.species = b.species AND a.key < b.key
+), terms AS MATERIALIZED (FROM pairs JOIN query_table(_source) USING (stratum))
 SELECT
     level_a, level_b, n_species, n_photos, n_observations, n_observers, mean_a_deg, mean_b_deg,
     estimate, sd_deg, margin, thin, 'within species' AS compared
 FROM (SELECT DISTINCT sum_id, level_a, level_b FROM pairs)
-JOIN _across_species(_source, 'terms') USING (sum_id);
+JOIN _across_species('terms') USING (sum_id);
 
 CREATE OR REPLACE MACRO _few_levels(_count) AS CASE WHEN _count <= 2000 THEN true ELSE
     error('Over 2,000 levels give too many pairs. Choose some, as with keep := genus = ''Acer''.')
@@ -29,8 +29,9 @@ END;
 -- The difference of two pooled means. It is taken as if they shared no observer, which errs wide.
 CREATE OR REPLACE MACRO _between_species(_source) AS TABLE
 WITH visits AS MATERIALIZED (
-    SELECT DISTINCT hash(key) AS place, observer FROM query_table(_source)
-    WHERE is_named AND (SELECT _few_levels(count(DISTINCT key)) FROM query_table(_source))
+    SELECT DISTINCT hash(key) AS place, unnest(list_where(observers, are_named)) AS observer
+    FROM query_table(_source)
+    WHERE (SELECT _few_levels(count(DISTINCT key)) FROM query_table(_source))
 ), in_common AS (
     SELECT a.place AS one, b.place AS other, count(*) AS in_both
     FROM visits a JOIN visits b ON a.observer = b.observer AND a.place < b.place GROUP BY ALL
@@ -60,15 +61,15 @@ ORDER BY level_a, level_b;
 -- Within species, unless no species has two levels, as with genera or species themselves.
 -- For example: FROM contrasts(latitude > 45, keep := family = 'Fagaceae')
 CREATE OR REPLACE MACRO contrasts(levels, keep := true) AS TABLE
-WITH cells AS MATERIALIZED (FROM _level_cells(levels, keep)),
+WITH strata AS MATERIALIZED (FROM _level_strata(levels, keep)),
 apart AS MATERIALIZED (
-    FROM cells WHERE (SELECT count(DISTINCT (key, species)) = count(DISTINCT species) FROM cells)
-), differences AS (FROM _within_species('cells') UNION ALL FROM _between_species('apart'))
+    FROM strata WHERE (SELECT count(*) = count(DISTINCT species) FROM strata)
+), differences AS (FROM _within_species('strata') UNION ALL FROM _between_species('apart'))
 FROM _published_differences('differences');
 
 CREATE OR REPLACE MACRO _species_held_fixed(_levels, _keep) AS TABLE
-WITH cells AS MATERIALIZED (FROM _level_cells(_levels, _keep)),
-differences AS (FROM _within_species('cells'))
+WITH strata AS MATERIALIZED (FROM _level_strata(_levels, _keep)),
+differences AS (FROM _within_species('strata'))
 SELECT * EXCLUDE (compared) FROM _published_differences('differences');
 
 CREATE OR REPLACE VIEW biome_contrasts WITH (DEFER_BINDING) AS

@@ -24,12 +24,11 @@ CREATE OR REPLACE TABLE field_fit (
 CREATE OR REPLACE TABLE field_species (species VARCHAR, n_values BIGINT, measured_deg DOUBLE);
 
 CREATE OR REPLACE MACRO _photographed() AS TABLE
-WITH cells AS (FROM _cells('photos', 0, status = 'measured' AND species IS NOT NULL)),
-totals AS (
+WITH totals AS (
     SELECT
         species, genus_id, family_id, n_observations, n_observers, estimate AS mean_angle_deg,
         total_squares, between_squares, len(sizes) AS n_independent, concentration, liad
-    FROM _species_totals('cells')
+    FROM _species_totals('photos', 0, status = 'measured' AND species IS NOT NULL)
 )
 FROM _flagged('totals');
 
