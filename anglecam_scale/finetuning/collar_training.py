@@ -4,12 +4,10 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from anglecam_scale.errors import UsageError
 from anglecam_scale.imaging import decode
-from anglecam_scale.locations import cache_dir
 from anglecam_scale.maize.collar import Collar, CollarFinder
 from anglecam_scale.maize.methods import DETECTOR, collar_model, finder
 from anglecam_scale.maize.trials.corrections import FILE, FOLDER
@@ -19,6 +17,7 @@ from anglecam_scale.storage.store import Store
 from anglecam_scale.storage.whole_file import replace_file
 from anglecam_scale.sweep.actors.maize_notes import read_corrections
 from anglecam_scale.sweep.swept_photos import MaizePhotos
+from anglecam_scale.sweep.workspace import workspace
 
 if TYPE_CHECKING:
     from anglecam_scale.finetuning.mask_training import MaskTraining
@@ -99,13 +98,13 @@ def _tuned(
 ) -> TunedDetector:
     if (base := collar_model(model)).layout != DETECTOR:
         raise UsageError(f"Corrections tune the detector, and {model} is the paper's pipeline.")
-    with TemporaryDirectory(dir=cache_dir("training")) as scratch:
+    with workspace() as work:
         say("Reading the corrected photos")
-        examples = _examples(swept, Path(scratch))
+        examples = _examples(swept, work.scratch)
         from anglecam_scale.training.collars import fine_tune
 
         destination().parent.mkdir(parents=True, exist_ok=True)
-        fine_tune(base.files[0], examples, tuned := Path(scratch, "tuned.safetensors"), seed)
+        fine_tune(base.files[0], examples, tuned := work.scratch / "tuned.safetensors", seed)
         say("Comparing both models with the corrections")
         before, after = (_agreement(finder(m), examples) for m in (base, collar_model(str(tuned))))
         replace_file(destination(), tuned.read_bytes())

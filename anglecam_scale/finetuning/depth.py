@@ -18,8 +18,8 @@ from anglecam_scale.finetuning.examples import (
     decoded,
 )
 from anglecam_scale.imaging.resize import MEASURE_PX, in_known_shape
-from anglecam_scale.locations import cache_dir
 from anglecam_scale.models import weight_cache
+from anglecam_scale.storage.cache import cache_folder
 from anglecam_scale.storage.cached_files import is_intact, write_checked
 from anglecam_scale.threads import in_threads
 
@@ -50,7 +50,7 @@ def from_model(examples: Sequence[TuningExample], model: str, room: pools.Capaci
         model = str(folder.resolve())
         identity = [weight_cache.sha256(x) for x in sorted(folder.iterdir()) if x.is_file()]
     key = hashlib.sha256(repr((identity, LAMP_RANGE_M)).encode()).hexdigest()
-    cache = cache_dir(f"depth/{key[:24]}")
+    cache = cache_folder(f"depth/{key[:24]}")
     files = [cache / f"{example.sha256}.npy" for example in examples]
     if new := [(x.photo, f) for x, f in zip(examples, files, strict=True) if not is_intact(f)]:
         plan = pools.plan(room, len(new))

@@ -17,13 +17,13 @@ from torch.nn import functional
 
 from anglecam_scale.finetuning.recipes import Recipe
 from anglecam_scale.imaging.resize import Pixels
-from anglecam_scale.locations import cache_dir
 from anglecam_scale.models import backbone, verdicts, weight_cache
 from anglecam_scale.models.backbone import WIDTH, class_token_after
 from anglecam_scale.models.liad import NODES_DEG
 from anglecam_scale.models.networks import Network
 from anglecam_scale.models.screen import PITCH_UNIT_DEG, outputs_of, upright_logit
 from anglecam_scale.reasons import Rejection
+from anglecam_scale.storage.cache import cache_folder
 from anglecam_scale.storage.cached_files import is_intact, write_checked
 
 Weights = dict[str, Tensor]
@@ -179,7 +179,7 @@ class Activations:
         digest.update(Path(inspect.getfile(type(frozen))).read_bytes())
         for weight in frozen.state_dict().values():
             digest.update(weight.contiguous().numpy().data)
-        self._folder = cache_dir(f"activations/{digest.hexdigest()[:24]}")
+        self._folder = cache_folder(f"activations/{digest.hexdigest()[:24]}")
         self._frozen, self._device = frozen.to(device), device
 
     @torch.no_grad()

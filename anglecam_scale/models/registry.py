@@ -23,8 +23,8 @@ from typing import Any
 import platformdirs
 
 from anglecam_scale.errors import UsageError
-from anglecam_scale.locations import cache_dir
 from anglecam_scale.models import weight_files
+from anglecam_scale.storage.cache import cache_entry
 from anglecam_scale.storage.cached_files import has_digest
 from anglecam_scale.storage.lease import sole_writer
 from anglecam_scale.storage.store import Store
@@ -94,7 +94,7 @@ class Registry:
 
     def file(self, name: str, version: Version) -> Path:
         """A checked copy on this machine, which no later promotion touches."""
-        copy = cache_dir("registry") / version.sha256
+        copy = cache_entry(f"registry/{version.sha256}")
         if not has_digest(copy, version.sha256):
             stored = f"{name}/weights/{version.sha256}"
             content = self.store.read(stored) if self.store.exists(stored) else b""

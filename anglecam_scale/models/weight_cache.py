@@ -12,6 +12,7 @@ from pathlib import Path
 from anglecam_scale.errors import AngleCamError, UnavailableError
 from anglecam_scale.locations import cache_dir
 from anglecam_scale.progress import begin, say
+from anglecam_scale.storage.cache import cache_entry
 from anglecam_scale.storage.cached_files import (
     digest_file,
     fails_its_checksums,
@@ -30,7 +31,7 @@ PUBLISHED_NAME = "AngleCamV2.pth"
 
 
 def path(digest: str) -> Path:
-    return cache_dir("weights") / f"{digest}.safetensors"
+    return cache_entry(f"weights/{digest}.safetensors")
 
 
 def has(digest: str) -> bool:

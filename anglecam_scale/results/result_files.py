@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from anglecam_scale.errors import UnavailableError
-from anglecam_scale.locations import cache_dir
 from anglecam_scale.progress import count
 from anglecam_scale.results import parquet
 from anglecam_scale.results.output import Part
+from anglecam_scale.storage.cache import cache_entry
 from anglecam_scale.storage.cached_files import digest
 from anglecam_scale.storage.store import Store
 from anglecam_scale.storage.whole_file import replace_file
@@ -93,7 +93,7 @@ def _remember(store: Store, part: Part, versions: dict[str, str]) -> None:
 
 
 def _memory(store: Store, part: Part) -> Path:
-    return cache_dir("checked") / f"{digest([store.url, part.folder])}.json"
+    return cache_entry(f"checked/{digest([store.url, part.folder])}.json", is_large=False)
 
 
 def _vouched_name(part: Part) -> str:

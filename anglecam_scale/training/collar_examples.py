@@ -18,7 +18,7 @@ from torch import Tensor
 
 from anglecam_scale.imaging import decode
 from anglecam_scale.imaging.resize import Pixels
-from anglecam_scale.locations import SAMPLE, cache_dir, data_dir
+from anglecam_scale.locations import SAMPLE, data_dir
 from anglecam_scale.maize.collar import Collar
 from anglecam_scale.maize.detector import same
 from anglecam_scale.maize.heads import TURN_UNIT_DEG, Locator, peaks
@@ -26,6 +26,7 @@ from anglecam_scale.maize.patches import PatchReader, segments
 from anglecam_scale.maize.windows import Pose, Pyramid, Window
 from anglecam_scale.scenes.camera import jpeg
 from anglecam_scale.scenes.geometry import log_uniform, pick, smooth_noise
+from anglecam_scale.storage.cache import cache_folder
 from anglecam_scale.storage.whole_file import replace_file
 from anglecam_scale.training.labelled_photos import real_photos, species_of
 
@@ -56,7 +57,7 @@ def renders(
     turn_deg: int | None = None,
 ) -> list[CollarExample]:
     """Rendered once and kept in the cache. `side_px` is that of a square of the same area."""
-    folder = cache_dir(f"collar-renders/{split}-{setting}-{side_px}-{turn_deg}")
+    folder = cache_folder(f"collar-renders/{split}-{setting}-{side_px}-{turn_deg}")
     examples = []
     for seed in range(_FIRST_SEEDS[split], _FIRST_SEEDS[split] + count):
         photo, truth = folder / f"{seed}.jpg", folder / f"{seed}.json"

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from anglecam_scale.imaging.resize import SCREEN_PX
-from anglecam_scale.locations import cache_dir
 from anglecam_scale.models.backbone import PATCH_PX
 from anglecam_scale.models.engines import Engine
 from anglecam_scale.models.screen import GATE, SCREEN, Design, ScreenTokens, pooled
 from anglecam_scale.scenes.geometry import Array
+from anglecam_scale.storage.cache import cache_folder
 from anglecam_scale.storage.cached_files import is_intact, write_checked
 from anglecam_scale.training.frozen import frozen_engine
 from anglecam_scale.training.screen_examples import ScreenExample, labelled, pixels
@@ -60,7 +60,7 @@ def screen_features(examples: list[ScreenExample]) -> tuple[HeadInputs, HeadInpu
     """The screen's and the gate's. Each example is kept as it is done, so a run can resume."""
     screen, gate = (cache(partial(_engine, design)) for design in (SCREEN, GATE))
     probe = np.stack([pixels(example) for example in labelled("train")[::_PROBE_STEP]])
-    folder = cache_dir(f"screen-features/{_digest(probe.tobytes(), SCREEN, GATE)}")
+    folder = cache_folder(f"screen-features/{_digest(probe.tobytes(), SCREEN, GATE)}")
     if not is_intact(scale_file := folder / "scale.npy"):
         some = screen()(probe)
         parts = some[:, 0], some[:, 1:].reshape(-1, some.shape[2])

@@ -12,7 +12,7 @@ from PIL import Image, ImageEnhance, ImageOps
 
 from anglecam_scale.imaging import decode
 from anglecam_scale.imaging.resize import Pixels
-from anglecam_scale.locations import cache_dir, data_dir
+from anglecam_scale.locations import data_dir
 from anglecam_scale.models.verdicts import TILTS
 from anglecam_scale.scenes.screen_set import (
     LEVEL_DEG,
@@ -25,6 +25,7 @@ from anglecam_scale.scenes.screen_set import (
     write_screen_set,
 )
 from anglecam_scale.scenes.variety import restyled
+from anglecam_scale.storage.cache import cache_entry
 from anglecam_scale.training.judged_views import View, judged_views
 from anglecam_scale.training.labelled_photos import LABELS, csv_rows, number, real_photos
 
@@ -132,7 +133,7 @@ def genus_of() -> dict[Path, str]:
 
 def rendered(name: str) -> list[ScreenExample]:
     """One of RENDER_SETS, drawn once into the cache."""
-    folder = cache_dir("screen-renders") / f"{name}-{RENDER_SETS[name][0]}"
+    folder = cache_entry(f"screen-renders/{name}-{RENDER_SETS[name][0]}")
     if not folder.exists():
         write_screen_set(drawing := folder.with_suffix(".part"), *RENDER_SETS[name])
         drawing.rename(folder)

@@ -10,11 +10,11 @@ import pytest
 from damage import zero_4_kib
 
 from anglecam_scale.cluster import weight_transfer
-from anglecam_scale.locations import cache_dir
 from anglecam_scale.maize.methods import collar_model
 from anglecam_scale.models import networks, weight_cache
 from anglecam_scale.models.engines import choice, drift
 from anglecam_scale.models.registry import Registry
+from anglecam_scale.storage.cache import cache_folder
 
 
 @pytest.fixture
@@ -30,10 +30,10 @@ def test_a_damaged_engine_or_verdict_is_made_again(tmp_path, monkeypatch, warnin
         pytest.skip("only OpenVINO compiles")
     gate = networks.screen().gate.network
     photos = drift.probe_inputs(gate)[0][:4]
-    monkeypatch.setattr(choice, "cache_dir", asked := Mock(wraps=cache_dir))
+    monkeypatch.setattr(choice, "cache_folder", asked := Mock(wraps=cache_folder))
     expected = choice.load_engine(gate, runtime, 2)(photos)
-    copy = shutil.copytree(cache_dir(*asked.call_args.args), tmp_path / "engine")
-    monkeypatch.setattr(choice, "cache_dir", lambda _: copy)
+    copy = shutil.copytree(cache_folder(*asked.call_args.args), tmp_path / "engine")
+    monkeypatch.setattr(choice, "cache_folder", lambda _: copy)
     blob, verdict = copy / "network.blob", copy / "choice.json"
     sound = blob.read_bytes(), verdict.read_text()
     monkeypatch.setattr(drift, "probe_inputs", lambda _: [photos])

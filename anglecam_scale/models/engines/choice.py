@@ -12,11 +12,12 @@ from typing import Any, Literal
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from anglecam_scale.locations import INT8_CALIBRATION, PACKAGE, cache_dir
+from anglecam_scale.locations import INT8_CALIBRATION, PACKAGE
 from anglecam_scale.models import hardware
 from anglecam_scale.models.engines import Engine, Inputs, Outputs, drift
 from anglecam_scale.models.hardware import Fallback
 from anglecam_scale.models.networks import Gate, Network
+from anglecam_scale.storage.cache import cache_folder
 from anglecam_scale.storage.cached_files import is_intact, write_checked
 
 Runtime = Literal["cuda", "openvino", "torch"]
@@ -93,7 +94,7 @@ def _checked(
     if runtime != "openvino" and precision == "float32":
         return _in_torch(network, runtime, threads, precision)
     key = repr((network.layout, network.sha256, machine, precision, _code_digest()))
-    folder = cache_dir(f"engines/{hashlib.sha256(key.encode()).hexdigest()[:24]}")
+    folder = cache_folder(f"engines/{hashlib.sha256(key.encode()).hexdigest()[:24]}")
     choice = folder / "choice.json"
     opened = cache(partial(_open, network, runtime, threads, precision, folder))
     with FileLock(folder / "lock"):  # the actors on a node share the work

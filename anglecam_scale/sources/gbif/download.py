@@ -21,6 +21,7 @@ from anglecam_scale.sources.gbif.darwin_core import DarwinCoreArchive, is_archiv
 from anglecam_scale.sources.gbif.search import GbifSearch
 from anglecam_scale.sources.json_api import Json, NotServedError
 from anglecam_scale.sources.source import Request, Source
+from anglecam_scale.storage.cache import cache_entry
 from anglecam_scale.storage.cached_files import digest, lock_beside
 from anglecam_scale.storage.whole_file import replace_file
 
@@ -50,7 +51,7 @@ class GbifDownload(Source):
         if not self._finished:
             return self._preview()
         key = self._finished["key"]
-        archive = self._note.with_name(f"{key}.zip")
+        archive = _archive(key)
         download(f"{self.api.root}{_DOWNLOADS}/request/{key}.zip", archive)
         if not is_archive(archive):
             archive.unlink()
@@ -117,7 +118,7 @@ class GbifDownload(Source):
             note: Json = json.loads(self._note.read_text())
         except (FileNotFoundError, ValueError):
             return {}
-        if "name" in note and self._note.with_name(f"{note['key']}.zip").exists():
+        if "name" in note and _archive(note["key"]).exists():
             return note
         return {} if self._state(note["key"]).get("status") in _DEAD else note
 
@@ -195,6 +196,10 @@ class GbifDownload(Source):
             return self.api.get(f"{_DOWNLOADS}/{key}")
         except NotServedError:
             return {"status": "FILE_ERASED"}
+
+
+def _archive(key: str) -> Path:
+    return cache_entry(f"gbif-downloads/{key}.zip")
 
 
 def _predicate(query: Json) -> Json:

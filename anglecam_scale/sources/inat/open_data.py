@@ -10,7 +10,6 @@ from pathlib import Path
 from duckdb import DuckDBPyRelation
 
 from anglecam_scale.errors import UnavailableError, UsageError
-from anglecam_scale.locations import cache_dir
 from anglecam_scale.progress import reporting, warn
 from anglecam_scale.sources import licences, taxa
 from anglecam_scale.sources.inat import open_data_files, plant_catalogue
@@ -19,6 +18,7 @@ from anglecam_scale.sources.inat.plant_catalogue import scan
 from anglecam_scale.sources.photo_urls import BUCKET_URL, is_bucket, mirror_root
 from anglecam_scale.sources.places import LocalPlace, WebPlace, locate
 from anglecam_scale.sources.source import Request, Source
+from anglecam_scale.storage.cache import cache_entry
 from anglecam_scale.storage.cached_files import digest, lock_beside, sha256
 from anglecam_scale.tables.database import literal, unique_name
 
@@ -101,7 +101,7 @@ class InatOpenData(Source):
                 warn("The mirror dates none of its files, so each run reads them anew.")
                 return self._build(self.request.scratch / unique_name("open_data") / "catalogue")
             first = next(iter(self._files.places.values()))
-            home = cache_dir("open-data") / digest([str(first)])
+            home = cache_entry(f"open-data/{digest([str(first)])}")
             if not _is_whole(home / self._key):
                 self._build_once(home / self._key)
             return home / self._key
