@@ -17,7 +17,7 @@ from anglecam_scale.labels import unusable
 from anglecam_scale.labels.label_files import read_leaves, read_liads
 from anglecam_scale.labels.picks import LEAST_AUDITED, Pick, Picks, band_of
 from anglecam_scale.models.liad import mean_angle
-from anglecam_scale.results import model_error, output, views_file
+from anglecam_scale.results import model_error, outdated_fits, output, views_file
 from anglecam_scale.results.connection import connect, explained_errors
 from anglecam_scale.sources.local.verdict_files import is_unusable
 from anglecam_scale.storage.store import Store
@@ -31,9 +31,15 @@ def audit(folder: str | os.PathLike[str], labels: str | os.PathLike[str]) -> mod
     """Stores the fit in the output, in place of an earlier one, and returns it as `audit_fit`."""
     store, place = Store(os.fspath(folder)), Path(labels).expanduser()
     picks = _audit_picks(place, store)
-    unusable.apply_labels(store, place)
-    judged = _judged(place, picks)
-    photos = [photo for photo in judged if photo["labelled_deg"] is not None]
+    with outdated_fits.unmentioned():
+        unusable.apply_labels(store, place)
+        judged = _judged(place, picks)
+        _add_predictions(_labelled(judged), picks, place, store)
+    keys = outdated_fits.excluded_keys(store)
+    excluded = [photo for photo in _labelled(judged) if outdated_fits.is_excluded(photo, keys)]
+    for photo in excluded:  # like an unusable one, it stands for photos that no mean counts
+        photo["labelled_deg"] = None
+    photos = _labelled(judged)
     if len(photos) < LEAST_AUDITED:
         raise UsageError(
             f"{place} has {len(photos)} usable photos with labels, and an audit needs "
@@ -42,7 +48,6 @@ def audit(folder: str | os.PathLike[str], labels: str | os.PathLike[str]) -> mod
         )
     _add_weights(judged, picks)
     _allow_for_leaves(photos)
-    _add_predictions(photos, picks, place, store)
     columns = ("labelled_deg", "predicted_deg", "weight", "stratum", "label_noise")
     fit = {
         "model": output.actors_record(store, output.LIAD)["model"],
@@ -52,7 +57,7 @@ def audit(folder: str | os.PathLike[str], labels: str | os.PathLike[str]) -> mod
         "n_population": sum(stratum.photos for stratum in picks.strata.values()),
         **fitted(*(np.array([photo[name] for photo in photos]) for name in columns)),
     }
-    model_error.write_audit(store, fit, photos)
+    model_error.write_audit(store, fit, photos, excluded)
     views_file.write(store)
     return fit
 
@@ -115,12 +120,16 @@ def _judged(place: Path, picks: Picks) -> list[dict[str, Any]]:
     return judged
 
 
+def _labelled(judged: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [photo for photo in judged if photo["labelled_deg"] is not None]
+
+
 def _add_weights(judged: list[dict[str, Any]], picks: Picks) -> None:
     """From the photos that were judged, so that an unfinished audit stands for the whole output.
 
     A band with fewer than two labels has no variance of its own, and is joined to the next.
     """
-    labels = Counter(photo["stratum"] for photo in judged if photo["labelled_deg"] is not None)
+    labels = Counter(photo["stratum"] for photo in _labelled(judged))
     runs: list[list[str]] = [[]]
     for band in sorted(picks.strata):
         runs[-1].append(band)
@@ -179,7 +188,7 @@ def _add_predictions(photos: list[dict[str, Any]], picks: Picks, place: Path, st
                 f"{pick.photo_id}: it was picked from another sweep, or one of them has changed.\n"
                 "Give the output that it was picked from, or remove this photo's labels."
             )
-        photo["predicted_deg"] = row["mean_angle_deg"]
+        photo.update(predicted_deg=row["mean_angle_deg"], sha256=row["sha256"])
 
 
 def _is_same_photo(pick: Pick, place: Path, digest: str | None, row: dict[str, Any]) -> bool:

@@ -12,7 +12,7 @@ from duckdb import DuckDBPyConnection
 from anglecam_scale.errors import UsageError
 from anglecam_scale.labels import unusable
 from anglecam_scale.progress import count
-from anglecam_scale.results import exclusions, output
+from anglecam_scale.results import exclusions, outdated_fits, output
 from anglecam_scale.results.connection import connect, explained_errors
 from anglecam_scale.results.exclusions import Photo
 from anglecam_scale.storage.store import Store
@@ -68,7 +68,7 @@ def exclude(
             f"One call takes {MOST_IDS:,} ids. To leave out a whole class of photos, use `keep` "
             "in a query."
         )
-    with connect(store.url) as db, explained_errors():
+    with outdated_fits.unmentioned(), connect(store.url) as db, explained_errors():
         before = _total(db)
         found = _found(db, store, wishes) if wishes else []
     if undo:
@@ -90,7 +90,9 @@ def _total(db: DuckDBPyConnection) -> int:
 
 
 def _texts(ids: Ids) -> list[str]:
-    return [str(id_) for id_ in ([ids] if isinstance(ids, str | int) else ids)]
+    if isinstance(ids, str) or not isinstance(ids, Iterable):  # such as one of NumPy's integers
+        return [str(ids)]
+    return [str(id_) for id_ in ids]
 
 
 def _listed(file: Path, reason: str | None) -> list[_Wish]:

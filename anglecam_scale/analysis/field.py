@@ -13,7 +13,7 @@ from anglecam_scale.analysis.field_table import FieldMean, read_field_means, spe
 from anglecam_scale.analysis.line_fit import Floats, Moments, Pairs, line_of
 from anglecam_scale.errors import UsageError
 from anglecam_scale.progress import warn
-from anglecam_scale.results import model_error, output, views_file
+from anglecam_scale.results import model_error, outdated_fits, output, views_file
 from anglecam_scale.results.connection import connect, explained_errors
 from anglecam_scale.storage.store import Store
 
@@ -31,7 +31,8 @@ def field(folder: str | os.PathLike[str], table: str | os.PathLike[str]) -> mode
     store, file = Store(os.fspath(folder)), Path(table).expanduser()
     model = output.actors_record(store, output.LIAD)["model"]
     measured = read_field_means(file)
-    with connect(store.url) as db, explained_errors():
+    basis = outdated_fits.basis(store)
+    with outdated_fits.unmentioned(), connect(store.url) as db, explained_errors():
         variances = _photo_variances(db)
         photographed = _photographed(db, variances)
     matched = [mean for mean in measured if mean.key in photographed]
@@ -57,7 +58,8 @@ def field(folder: str | os.PathLike[str], table: str | os.PathLike[str]) -> mode
         **variances,
         "leaf_spread": _leaf_spread(measured),
     }
-    model_error.write_field(store, fit, table=file.name, species=species, unmatched=unmatched)
+    evidence = {"table": file.name, "species": species, "unmatched": unmatched, "basis": basis}
+    model_error.write_field(store, fit, **evidence)
     views_file.write(store)
     return fit
 
@@ -140,7 +142,7 @@ def _scale(pairs: Pairs) -> dict[str, Any]:
 
 def _photo_variances(db: DuckDBPyConnection) -> dict[str, float]:
     """Of observations and of observers, within species. Leaves the table `photographed`."""
-    db.execute("CREATE TABLE photographed AS SELECT * EXCLUDE (liad) FROM _photographed()")
+    db.execute("CREATE TABLE photographed AS SELECT * EXCLUDE (liad) FROM _photographed('photos')")
     [(observations, observers)] = db.sql(
         """SELECT
             coalesce(sum(total_squares - between_squares)

@@ -45,9 +45,10 @@ def strips(db: DuckDBPyConnection, species: str | None) -> list[Strip]:
 @contextmanager
 def _admitting(db: DuckDBPyConnection, species: str | None) -> Iterator[None]:
     """One species is pooled with no other, so it is mapped even if its kind is flagged."""
+    [(before,)] = db.sql("SELECT getvariable('include_flagged')").fetchall()  # by the user's SQL
     db.execute("SET VARIABLE include_flagged = ?", [species is not None])
     yield
-    db.execute("RESET VARIABLE include_flagged")
+    db.execute("SET VARIABLE include_flagged = ?", [before])
 
 
 def why_empty(db: DuckDBPyConnection, species: str | None) -> str:

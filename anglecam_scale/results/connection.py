@@ -9,9 +9,9 @@ from contextlib import contextmanager
 import duckdb
 
 from anglecam_scale.errors import UsageError
-from anglecam_scale.locations import cache_dir
 from anglecam_scale.progress import warn
 from anglecam_scale.results import output, result_files, views_file
+from anglecam_scale.storage.cache import cache_entry
 from anglecam_scale.storage.store import Store
 
 EXAMPLE = 'Give SQL, such as "FROM by_species WHERE n_observations >= 10".'
@@ -25,7 +25,7 @@ def connect(folder: str | os.PathLike[str]) -> duckdb.DuckDBPyConnection:
     db = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,  # which would ask an outside host
-            "temp_directory": str(cache_dir("spill") / str(os.urandom(8).hex())),
+            "temp_directory": str(cache_entry(f"spill/{os.urandom(8).hex()}", is_large=False)),
         }
     )
     db.execute("SET enable_progress_bar = false")
@@ -33,7 +33,13 @@ def connect(folder: str | os.PathLike[str]) -> duckdb.DuckDBPyConnection:
         db.register_filesystem(store.fs)
     with store.explained("read"):
         db.execute(script)
+    for note in outdated_fit_notes(db):
+        warn(note)
     return db
+
+
+def outdated_fit_notes(db: duckdb.DuckDBPyConnection) -> list[str]:
+    return [note for (note,) in db.sql("FROM stored.outdated_fits").fetchall()]
 
 
 def _check_files(store: Store) -> None:

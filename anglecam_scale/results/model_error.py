@@ -4,6 +4,7 @@ A card is found by the hash of the weights, and not by their name.
 """
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -17,26 +18,36 @@ FIELD_FORMAT = 1
 Fit = dict[str, Any]  # a row of `audit_fit` or `field_fit` in schemas/
 
 
-def read_fit(store: Store) -> Fit | None:
+class Audit(NamedTuple):
+    fit: Fit
+    photos: list[dict[str, Any]]
+    excluded: list[dict[str, Any]]  # labelled too, but left out
+
+
+def read_audit(store: Store) -> Audit | None:
     if_damaged = _if_damaged("audit", "labels")
     with suppress(FileNotFoundError), store.record(AUDIT_FILE, AUDIT_FORMAT, if_damaged) as audit:
         fit: Fit = audit["fit"]
         numbers = {name for name, value in fit.items() if isinstance(value, int | float)}
         if fit.keys() - numbers != {"model"} or not {"rmse_deg", "n_photos"} <= numbers:
             raise ValueError("not a fit")
-        return fit
+        return Audit(fit, *([*map(dict, audit.get(name, []))] for name in ("photos", "excluded")))
     return None
 
 
-def write_audit(store: Store, fit: Fit, photos: list[dict[str, Any]]) -> None:
-    read_fit(store)  # which refuses a file that is not ours to replace
-    _write(store, AUDIT_FILE, {"format_version": AUDIT_FORMAT, "fit": fit, "photos": photos})
+def write_audit(
+    store: Store, fit: Fit, photos: list[dict[str, Any]], excluded: Sequence[dict[str, Any]] = ()
+) -> None:
+    read_audit(store)  # which refuses a file that is not ours to replace
+    audit = Audit(fit, photos, list(excluded))
+    _write(store, AUDIT_FILE, {"format_version": AUDIT_FORMAT, **audit._asdict()})
 
 
 class FieldFit(NamedTuple):
     fit: Fit
     species: list[tuple[str, int, float]]  # the rows of `field_species`
     gap: "FieldGap"
+    basis: str | None  # from outdated_fits.py
 
 
 def read_field(store: Store) -> FieldFit | None:
@@ -51,7 +62,8 @@ def read_field(store: Store) -> FieldFit | None:
             for name in row["names"]
         ]
         told: Fit = fit | {"source": "field", "detail": f"this output, against {stored['table']}"}
-        return FieldFit(fit, species, FieldGap(*(told[name] for name in FieldGap._fields)))
+        gap = FieldGap(*(told[name] for name in FieldGap._fields))
+        return FieldFit(fit, species, gap, stored.get("basis"))
     return None
 
 

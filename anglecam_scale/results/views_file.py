@@ -3,7 +3,7 @@
 from typing import Any
 
 from anglecam_scale.locations import SCHEMAS
-from anglecam_scale.results import exclusion_file, model_error, output
+from anglecam_scale.results import exclusion_file, model_error, outdated_fits, output
 from anglecam_scale.storage.store import Store
 from anglecam_scale.storage.whole_file import may_replace
 from anglecam_scale.tables.database import identifier, literal
@@ -14,6 +14,7 @@ _USAGE = """
 -- In DuckDB 1.5 or later, in this folder:  .read views.sql
 -- From anywhere else, first:               SET VARIABLE folder = 'DIR or s3://bucket/DIR';"""
 _MAIZE = "maize"
+_OUTDATED = ", out of date"
 # A view with this is bound when it is first used, so that opening an output stays quick.
 _DEFERRED = " WITH (DEFER_BINDING)"
 
@@ -84,10 +85,21 @@ def _exclusions(store: Store, url: str | None) -> str:
 
 def _model_error(store: Store, record: dict[str, Any]) -> list[str]:
     """An audit says nothing of another model than the one that it was made for."""
-    if (fit := model_error.read_fit(store)) and fit["model"] == record.get("model"):
+    if (audit := model_error.read_audit(store)) and audit.fit["model"] == record.get("model"):
+        fit, is_outdated = audit.fit, outdated_fits.audit_is_outdated(store, audit)
         detail = f"RMSE on {fit['n_photos']} labelled photos of this output"
-        return [_insert("audit_fit", fit), _error_row(fit["rmse_deg"], "audit", detail)]
+        return [
+            _insert("audit_fit", fit),
+            _error_row(fit["rmse_deg"], "audit", detail + _OUTDATED * is_outdated),
+            *[_outdated_note("audit")] * is_outdated,
+        ]
     return [_error_row(*card)] if (card := model_error.card_of(record)) else []
+
+
+def _outdated_note(command: str) -> str:
+    """It is returned too, so that a client shows it."""
+    note = literal(outdated_fits.NOTES[command])
+    return f"INSERT INTO stored.outdated_fits VALUES ({note}) RETURNING note;"
 
 
 def _error_row(*cells: object) -> str:
@@ -104,10 +116,13 @@ def _field(store: Store, record: dict[str, Any]) -> list[str]:
         gap = model_error.field_gap_of(record)
         return [_insert("field_gap", gap._asdict())] if gap else []
     species = ",\n    ".join(f"({', '.join(map(literal, row))})" for row in stored.species)
+    is_outdated = outdated_fits.field_is_outdated(store, stored.basis)
+    detail = stored.gap.detail + _OUTDATED * is_outdated
     return [
-        _insert("field_gap", stored.gap._asdict()),
+        _insert("field_gap", stored.gap._asdict() | {"detail": detail}),
         _insert("field_fit", stored.fit),
         f"INSERT INTO field_species VALUES\n    {species};",
+        *[_outdated_note("field")] * is_outdated,
     ]
 
 

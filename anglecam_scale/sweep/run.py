@@ -194,6 +194,7 @@ class _Run:
 
             runs[-1].update(photos=measuring.processed, seconds=seconds)
             part.update_record(store, runs=runs, settled=True, shards=ledger.files_in_a_row())
+            views_file.write(store)  # a field fit may now be out of date
             result_files.vouch(store, part)
             status = status_of(store, output.actors_record(store, part), ledger)
         if status.dropped > dropped:

@@ -2,6 +2,9 @@
 
 CREATE OR REPLACE TABLE model_error (model_error_deg DOUBLE, source VARCHAR, detail VARCHAR);
 
+-- A note for an audit or field fit that was made before the photos that count last changed.
+CREATE OR REPLACE TABLE stored.outdated_fits (note VARCHAR);
+
 -- Species means from photos minus those measured in the field. The constant guess for a species is
 -- the mean of the others.
 CREATE OR REPLACE TABLE field_gap (

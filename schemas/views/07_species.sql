@@ -63,10 +63,10 @@ SELECT
     ) END AS more_observations
 FROM planned;
 
-CREATE OR REPLACE MACRO _species_means(_groups, _keep) AS TABLE
+CREATE OR REPLACE MACRO _species_means(_source, _groups, _keep) AS TABLE
 WITH estimated AS (
     SELECT * EXCLUDE (total_squares, plain_margin, observers, are_named, sizes, means)
-    FROM _species_estimates('photos', _groups, _keep)
+    FROM _species_estimates(_source, _groups, _keep)
 ), published AS (FROM _published('estimated'))
 SELECT * REPLACE (CASE WHEN species IS NOT NULL THEN taxon_flag END AS taxon_flag)
 FROM _flagged('published');
@@ -74,10 +74,10 @@ FROM _flagged('published');
 -- For example: FROM species_means({year: year(observed_on)}, keep := latitude > 0)
 CREATE OR REPLACE MACRO species_means(groups, keep := true) AS TABLE
 SELECT species, unnest(key), * EXCLUDE (species, key, concentration)
-FROM _species_means(groups, keep);
+FROM _species_means('photos', groups, keep);
 
 CREATE OR REPLACE VIEW by_species WITH (DEFER_BINDING) AS
-SELECT * EXCLUDE (key, concentration) FROM _species_means(0, true)
+SELECT * EXCLUDE (key, concentration) FROM _species_means('photos', 0, true)
 WHERE n_photos > 0
 ORDER BY species;
 

@@ -23,12 +23,13 @@ CREATE OR REPLACE TABLE field_fit (
 
 CREATE OR REPLACE TABLE field_species (species VARCHAR, n_values BIGINT, measured_deg DOUBLE);
 
-CREATE OR REPLACE MACRO _photographed() AS TABLE
+-- `_source` is `photos`. A macro with no such parameter would be bound whenever an output is opened.
+CREATE OR REPLACE MACRO _photographed(_source) AS TABLE
 WITH totals AS (
     SELECT
         species, genus_id, family_id, n_observations, n_observers, estimate AS mean_angle_deg,
         total_squares, between_squares, len(sizes) AS n_independent, concentration, liad
-    FROM _species_totals('photos', 0, status = 'measured' AND species IS NOT NULL)
+    FROM _species_totals(_source, 0, status = 'measured' AND species IS NOT NULL)
 )
 FROM _flagged('totals');
 
@@ -42,7 +43,7 @@ CREATE OR REPLACE MACRO _beta_density(a, b, centre) AS [
 
 -- The rows of `by_species`. Named species gain `field_` columns if the fit beats a constant.
 -- Flagged plants do not, since the fit leaves them out and so says nothing of them.
-CREATE OR REPLACE MACRO _on_field_scale() AS TABLE
+CREATE OR REPLACE MACRO _on_field_scale(_source) AS TABLE
 WITH predicted AS (
     SELECT
         *, observation_variance / n_observations + observer_variance * concentration AS noise,
@@ -58,7 +59,7 @@ WITH predicted AS (
         coalesce(leaf_spread,
             liad_sd_deg(liad) ** 2 / greatest(mean_angle_deg * (90 - mean_angle_deg), 1)) AS spread,
         1 / least(greatest(spread, 0.005), 0.9) - 1 AS shape
-    FROM _species_means(0, true) LEFT JOIN (FROM field_fit WHERE beats_constant) ON true
+    FROM _species_means(_source, 0, true) LEFT JOIN (FROM field_fit WHERE beats_constant) ON true
     WHERE n_photos > 0
 ), shaped AS (
     SELECT
@@ -86,6 +87,6 @@ SELECT
     CASE WHEN leaf_spread IS NOT NULL THEN 'field' WHEN spread IS NOT NULL THEN 'photos' END
         AS spread_source,
     field_liad AS liad
-FROM _on_field_scale() LEFT JOIN field_species USING (species)
+FROM _on_field_scale('photos') LEFT JOIN field_species USING (species)
 WHERE field_mean_deg IS NOT NULL
 ORDER BY species;

@@ -1,7 +1,7 @@
 -- A species' leaf angles as canopy models take them. docs/statistics.md defines the parameters.
 
 -- On the best `scale` that the output has: the field's, an audit's labels', or else the model's.
-CREATE OR REPLACE MACRO _best_scale() AS TABLE
+CREATE OR REPLACE MACRO _best_scale(_source) AS TABLE
 SELECT
     species,
     CASE
@@ -15,7 +15,7 @@ SELECT
         ELSE sampling_high_deg END AS high_deg,
     n_observations, thin, more_photos, taxon_flag, model_error_deg, field_gap_deg,
     CASE scale WHEN 'field' THEN field_liad WHEN 'audit' THEN corrected_liad ELSE liad END AS liad
-FROM _on_field_scale();
+FROM _on_field_scale(_source);
 
 -- All figures of a species come from one distribution. `low_deg` and `high_deg` are its scale's
 -- 95% interval, `chi` is Campbell's, `chi_l` Ross and Goudriaan's, and `g_57_5` is G(57.5).
@@ -28,12 +28,12 @@ SELECT
     g_function(liad, 45) AS g_45, g_function(liad, 57.5) AS g_57_5, g_function(liad, 60) AS g_60,
     g_function(liad, 75) AS g_75, g_function(liad, 90) AS g_90, de_wit_class(liad) AS de_wit_class,
     n_observations, thin, more_photos, taxon_flag, model_error_deg, field_gap_deg
-FROM _best_scale()
+FROM _best_scale('photos')
 ORDER BY species;
 
 CREATE OR REPLACE VIEW liad_long WITH (DEFER_BINDING) AS
 SELECT
     species, scale, unnest(liad_angles_deg()) AS angle_deg, unnest(liad_widths_deg()) AS width_deg,
     unnest(liad) AS probability, unnest(liad_density(liad)) AS density_per_deg, thin, taxon_flag
-FROM _best_scale() WHERE liad IS NOT NULL
+FROM _best_scale('photos') WHERE liad IS NOT NULL
 ORDER BY species, angle_deg;

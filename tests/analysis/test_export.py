@@ -34,6 +34,12 @@ def out(tmp_path):
     return result_folder(tmp_path / "out", PHOTOS, snapshot="doi:10.15468/dl.abc 0f")
 
 
+def test_a_setting_in_the_sql_outlasts_the_drawing_of_a_map(out, tmp_path):
+    sql = "SET VARIABLE include_flagged = true; SELECT count(*) AS n FROM poolable_photos"
+    api.export(out, tmp_path / "made", sql=sql, cell_deg=2)
+    assert table(tmp_path / "made" / "query.csv") == [{"n": "7"}]
+
+
 def table(file):
     with file.open(newline="", encoding="utf-8") as text:
         return list(csv.DictReader(text))

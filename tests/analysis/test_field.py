@@ -13,6 +13,8 @@ from anglecam_scale import api
 from anglecam_scale.analysis.field import fitted
 from anglecam_scale.analysis.field_table import read_field_means
 from anglecam_scale.models.liad import NODES_DEG
+from anglecam_scale.results import output
+from anglecam_scale.storage.store import Store
 
 
 def study(folder, seed=0, measured=40, others=20, **design):
@@ -49,6 +51,23 @@ def test_the_line_and_its_intervals_allow_for_noise_on_both_sides():
     assert fits["r"].mean() < 0.6 and fits["r_without_noise"].median() > 0.78
     assert 0.92 < ((fits["slope_low"] < 0.5) & (fits["slope_high"] > 0.5)).mean() < 0.98
     assert 0.92 < ((fits["bias_low_deg"] < 10) & (fits["bias_high_deg"] > 10)).mean() < 0.98
+
+
+def test_a_fit_is_marked_once_other_photos_count(tmp_path, warnings):
+    _, out, table = study(tmp_path)
+    api.field(out, table)
+    api.exclude(out, 0)
+    assert "Run `field` again" in warnings.pop()
+    assert "out of date" in rows(out, "FROM field_gap")[0]["detail"]
+    warnings.clear()
+    api.exclude(out, 0, undo=True)
+    assert not warnings
+    output.LIAD.update_record(Store(str(out)), runs=[{"photos": 5}])
+    api.connect(out)
+    assert "Run `field` again" in warnings.pop()
+    api.field(out, table)
+    api.connect(out)
+    assert not warnings
 
 
 def test_every_species_gets_a_mean_and_a_distribution(tmp_path, capsys):

@@ -18,6 +18,7 @@ from known_truth import (
 from scipy import integrate, stats
 
 from anglecam_scale.analysis.audit import audit
+from anglecam_scale.analysis.exclude import exclude
 from anglecam_scale.biomes.strata import with_strata
 from anglecam_scale.cli import labelling
 from anglecam_scale.errors import UsageError
@@ -299,6 +300,23 @@ def test_an_audit_corrects_a_planted_slope(audited, capsys):
     assert not rows(connect(out), "FROM audit_fit")
     with pytest.raises(UsageError, match="was measured with another"):
         audit(out, labels)
+
+
+def test_an_audit_is_marked_while_it_counts_other_photos_than_the_means(audited, warnings):
+    out, labels, picks = audited
+    audit(out, labels)
+    picked = [pick.photo_id for pick in picks.photos]
+    exclude(out, next(n for n in np.arange(3000) if str(n) not in picked))
+    assert not warnings
+    exclude(out, picked[:2])
+    assert "Run `audit` again" in warnings.pop()
+    assert "out of date" in (out / "views.sql").read_text()
+    fit = audit(out, labels)
+    assert (fit["n_photos"], fit["n_unusable"]) == (298, 2)
+    connect(out)
+    assert not warnings
+    exclude(out, picked[0], undo=True)
+    assert "Run `audit` again" in warnings.pop()
 
 
 def test_an_unfinished_audit_stands_for_the_whole_output(audited):

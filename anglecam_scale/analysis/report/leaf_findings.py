@@ -7,6 +7,7 @@ from anglecam_scale.analysis.report.excerpts import Excerpt, Row, fate, largest,
 from anglecam_scale.analysis.report.figures.world import Frame
 from anglecam_scale.analysis.report.galleries import Listing
 from anglecam_scale.errors import UsageError
+from anglecam_scale.results.connection import outdated_fit_notes
 
 MOST_SPECIES = 40
 MOST_GROUPS = 40
@@ -31,6 +32,7 @@ def leaf_angles(db: DuckDBPyConnection, columns: list[str]) -> Row:
     """`columns` are those that every table of photos has."""
     tables = ("audit_fit", "model_error", "field_gap", "field_fit")
     found: Row = {table: next(iter(rows(db, f"FROM {table}")), None) for table in tables}
+    found["outdated"] = outdated_fit_notes(db)
     [found["least"]] = rows(
         db,
         """SELECT _least_observations() AS observations, _least_observers() AS observers,

@@ -14,7 +14,7 @@ from duckdb import DuckDBPyConnection
 from anglecam_scale.locations import SCHEMAS
 from anglecam_scale.results import exclusion_file, output
 from anglecam_scale.results.connection import connect
-from anglecam_scale.results.model_error import read_field, read_fit
+from anglecam_scale.results.model_error import read_audit, read_field
 from anglecam_scale.storage.store import Store
 from anglecam_scale.tables.database import file_literal, literal
 from anglecam_scale.web.explorer.species_list import SpeciesList
@@ -131,4 +131,4 @@ class Watched:
 
     def _results_now(self) -> object:
         store = self._store
-        return store.versions(output.PHOTOS), read_fit(store), read_field(store)
+        return store.versions(output.PHOTOS), read_audit(store), read_field(store)
