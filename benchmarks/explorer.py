@@ -27,7 +27,7 @@ SPECIES = {
 }
 
 
-def time_page(url: str) -> None:
+def time_page(url: str, is_second_visit: bool) -> None:
     def timed(name: str, route: str, change: dict | None = None, **query: str) -> dict:
         body = json.dumps(change).encode() if change else None
         request = Request(f"{url}{route}?{urlencode(query)}", body, method="PUT" if body else "GET")
@@ -43,6 +43,8 @@ def time_page(url: str) -> None:
     timed("a search", "list", search="genus12", sort="mean")
     timed("a species at once", "species", species="Genus333 s1001")
     timed("gathering the species, in the background", "gathered")
+    if is_second_visit:
+        return
     for rank, species in SPECIES.items():
         page = timed(f"opening {rank}", "species", species=species)
         photo = {"species": species, "photo": page["photos"][0]["photo_id"]}
@@ -66,8 +68,9 @@ def main() -> None:
         if (folder / exclusion_file.FOLDER).exists():
             parser.error(f"{folder} has exclusions, which this would remove")
         try:
-            with serving(folder) as url:
-                time_page(url)
+            for is_second_visit in (False, True):
+                with serving(folder) as url:
+                    time_page(url, is_second_visit)
         finally:
             shutil.rmtree(folder / exclusion_file.FOLDER, ignore_errors=True)
             views_file.write(Store(str(folder)))

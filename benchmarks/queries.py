@@ -1,13 +1,17 @@
 """How quickly the views answer on a large output.
 
     python benchmarks/queries.py [--millions 10] [--measured 0.15] [--folder DIR] [--only WORD]
+        [--release CHECKOUT]
 
 The output is generated, in files as a sweep writes them: 20,000 species and 200,000 observers,
 both very unevenly represented, with two photos an observation and a distribution for each
 measured photo. Each query fetches all its columns on a new connection with two threads.
+With a checkout of 0.3.0, that release's views give the full table too, from the same files.
 """
 
 import argparse
+import inspect
+import json
 import resource
 import subprocess
 import sys
@@ -101,6 +105,21 @@ def time_query(name: str, folder: Path, sql: str) -> None:
         )
 
 
+def time_release(checkout: Path, folder: Path, scratch: Path) -> None:
+    """It refuses a record of a later format, but reads those files."""
+    (linked := scratch / "earlier").mkdir()
+    (linked / output.PHOTOS).symlink_to(folder.absolute() / output.PHOTOS)
+    record = json.loads((folder / output.RECORD).read_text()) | {"format_version": 1}
+    (linked / output.RECORD).write_text(json.dumps(record))
+    program = f"""import time
+from pathlib import Path
+from anglecam_scale import api
+{inspect.getsource(time_query)}
+time_query("the full table, by the release", Path({str(linked)!r}), {QUERIES["the full table"]!r})
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=checkout, check=True)
+
+
 def time_command(name: str, *arguments: object) -> None:
     began, before = time.monotonic(), resource.getrusage(resource.RUSAGE_CHILDREN)
     command = [sys.executable, "-m", "anglecam_scale", *map(str, arguments)]
@@ -115,6 +134,7 @@ def main() -> None:
     parser.add_argument("--measured", type=float, default=0.15, help="the share of the photos")
     parser.add_argument("--folder", type=Path, help="keep the output here, and reuse it")
     parser.add_argument("--only", default="", help="only the queries with this in their name")
+    parser.add_argument("--release", type=Path, help="a checkout to compare with")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.folder or Path(scratch)
@@ -125,6 +145,8 @@ def main() -> None:
         for name, sql in QUERIES.items():
             if options.only in name:
                 time_query(name, folder, sql)
+        if options.release:
+            time_release(options.release, folder, Path(scratch))
 
 
 if __name__ == "__main__":

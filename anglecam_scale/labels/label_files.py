@@ -139,7 +139,7 @@ def _liads_in(file: Path) -> NDArray[np.float64]:
     rows: list[NDArray[np.float64]] = []
     for line, cells in _rows(file):
         cells = cells if cells[-1] else cells[:-1]
-        row = np.array([_number(cell, file, line) for cell in cells], float)
+        row = _numbers(cells, file, line)
         if len(row) not in ([len(rows[0])] if rows else [len(NODES_DEG), len(NODES_DEG) - 2]):
             raise _bad(file, line, f"there are {len(row)} values", "All lines need 43, or all 41")
         if not (row.min() >= 0 and row.max() > 0):
@@ -261,6 +261,14 @@ def _cells(line: str, separator: str, file: Path, number: int) -> list[str]:
     except csv.Error as error:
         raise _bad(file, number, str(error)) from None
     return [cell.strip() for cell in cells]
+
+
+def _numbers(cells: list[str], file: Path, line: int) -> NDArray[np.float64]:
+    """A label has thousands, and nearly all are written plainly."""
+    with suppress(ValueError):
+        if np.isfinite(plain := np.array(cells, float)).all():
+            return plain
+    return np.array([_number(cell, file, line) for cell in cells], float)
 
 
 def _number(cell: str, file: Path, line: int) -> float | None:

@@ -125,14 +125,11 @@ def _picked(db: DuckDBPyConnection) -> Counter[str]:
 
 
 def _audit(db: DuckDBPyConnection, count: int, _: np.random.Generator) -> list[Choice]:
-    choices, earlier = [], _picked(db)
-    for name, stratum in audit_strata(db, count).items():
-        drawn = db.execute(
-            f"SELECT photo_id FROM {_MEASURED} AND {_BAND} = ? ORDER BY lot LIMIT ?",
-            [name, stratum.picked - earlier[name]],
-        ).fetchall()
-        choices += [Choice(id_, name) for (id_,) in drawn]
-    return choices
+    earlier = _picked(db)
+    due = {name: x.picked - earlier[name] for name, x in audit_strata(db, count).items()}
+    first = f"min_by(photo_id, lot, {max([1, *due.values()])})"
+    drawn = db.sql(f"SELECT {_BAND}, {first} FROM {_MEASURED} GROUP BY 1 ORDER BY 1").fetchall()
+    return [Choice(photo_id, name) for name, ids in drawn for photo_id in ids[: due[name]]]
 
 
 def _calibration(db: DuckDBPyConnection, count: int, rng: np.random.Generator) -> list[Choice]:

@@ -31,6 +31,7 @@ _ENTRIES = {
     "collar-renders": r"[\w-]+",
     "depth": _HEX,
     "engines": _HEX,
+    "explorer": _HEX,
     "gbif-downloads": r"[\w-]+\.zip",
     "open-data": _HEX,
     "registry": "[0-9a-f]{64}",  # copies; the registry itself lies elsewhere

@@ -258,10 +258,27 @@ def test_a_large_outputs_species_open_alike_from_its_files_and_once_gathered(tmp
     watched = snapshot.Watched(Store(str(write_rows(tmp_path / "out", PHOTOS))))
     choice = SpeciesChoice(species="Quercus robur")
     direct = snapshot.Snapshot(Store(str(tmp_path / "out"))).species(choice.species).page(choice)
-    watched.current().gather(tmp_path / "gathered.parquet")
+    watched.current().gather()
     (tmp_path / "out" / output.shard_file(0)).unlink()
     assert watched.current().species(choice.species).page(choice) == direct
     assert watched.current(afresh=True).species_list.page(ListChoice())["total"] == 0
+
+
+def test_the_gathered_copy_is_kept_until_the_output_changes(tmp_path, monkeypatch):
+    monkeypatch.setattr(snapshot, "FEW_FILES", 0)
+    monkeypatch.setenv("ANGLECAM_CACHE", str(tmp_path / "cache"))
+    out, other = write_rows(tmp_path / "out", PHOTOS), write_rows(tmp_path / "other", PHOTOS[:1])
+
+    def gathered():
+        (opened := snapshot.Snapshot(Store(str(out)))).gather()
+        [copy] = (tmp_path / "cache").glob("explorer/*/*")
+        page = opened.species("Quercus robur").page(SpeciesChoice(species="Quercus robur"))
+        return page["total"], copy.stat().st_mtime_ns
+
+    first = gathered()
+    assert gathered() == first and first[0] > 1
+    (other / output.shard_file(0)).replace(out / output.shard_file(0))
+    assert gathered()[0] == 1
 
 
 def test_a_bookmark_outlasts_the_command(tmp_path):

@@ -67,7 +67,7 @@ def _page(
         explorer = _Explorer(store, watched, photos)
         routes: dict[str, Callable[[Request], Any]] = {
             "GET overview": lambda _: explorer.overview(),
-            "GET gathered": lambda _: watched.current().gather(work.new_file()),
+            "GET gathered": lambda _: watched.current().gather(),
             "GET list": explorer.species_list,
             "GET species": explorer.species,
             "GET rest": explorer.rest,

@@ -6,16 +6,19 @@ from collections import OrderedDict
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from weakref import WeakSet, finalize
+from weakref import WeakSet
 
 import duckdb
 from duckdb import DuckDBPyConnection
 
 from anglecam_scale.locations import SCHEMAS
-from anglecam_scale.results import exclusion_file, output
+from anglecam_scale.results import exclusion_file, output, parquet
 from anglecam_scale.results.connection import connect
 from anglecam_scale.results.model_error import read_audit, read_field
+from anglecam_scale.storage.cache import cache_folder
+from anglecam_scale.storage.cached_files import digest
 from anglecam_scale.storage.store import Store
+from anglecam_scale.storage.whole_file import replacing
 from anglecam_scale.tables.database import file_literal, literal
 from anglecam_scale.web.explorer.species_list import SpeciesList
 from anglecam_scale.web.explorer.species_photos import COLUMNS, SpeciesPhotos
@@ -30,6 +33,7 @@ _MOST_GATHERED = 3_000_000  # photos, at about 300 bytes each
 
 class Snapshot:
     def __init__(self, store: Store) -> None:
+        self._url, self._versions = store.url, store.versions(output.PHOTOS)
         self._db, self._lock = connect(store.url), threading.RLock()
         self._db.execute("SET GLOBAL parquet_metadata_cache = true")
         self._cursors: WeakSet[DuckDBPyConnection] = WeakSet()
@@ -47,21 +51,37 @@ class Snapshot:
                 self._opened.popitem(last=False)
         return opened
 
-    def gather(self, file: Path) -> None:
-        """A species lies in nearly every file of a large output. In `file` it lies together."""
+    def gather(self) -> None:
+        """A species lies in nearly every file of a large output. In this copy it lies together.
+
+        The copy is named for the state of those files, and so serves until one of them changes.
+        """
         with self._lock:
             is_due, self._is_scattered = self._is_scattered, False
-        if is_due:
-            finalize(self, file.unlink, missing_ok=True)
-            names = self.species_list.largest(_MOST_GATHERED)
-            self._cursor().execute(
-                f"""COPY (SELECT {COLUMNS} FROM stored.photos
-                    WHERE status = 'measured' AND species IN (SELECT unnest(?::VARCHAR[]))
-                    ORDER BY species) TO {literal(file)} (COMPRESSION lz4, ROW_GROUP_SIZE 16384)""",
-                [names],
-            )
-            table = f"read_parquet({file_literal(file)}, hive_partitioning = false)"
-            self._gathered = dict.fromkeys(names, table)
+        if not is_due:
+            return
+        names = self.species_list.largest(_MOST_GATHERED)
+        folder = cache_folder(f"explorer/{digest(self._url)}")
+        file = folder / f"{digest([self._versions, names, COLUMNS])}.parquet"
+        if not (file.exists() and parquet.file_is_intact(file)):
+            for superseded in folder.iterdir():
+                with suppress(OSError):
+                    superseded.unlink()
+            with replacing(file) as unfinished:
+                self._copy(names, unfinished)
+        table = f"read_parquet({file_literal(file)}, hive_partitioning = false)"
+        self._gathered = dict.fromkeys(names, table)
+
+    def _copy(self, species: list[str], file: Path) -> None:
+        self._cursor().execute(
+            f"""COPY (SELECT {COLUMNS} FROM stored.photos
+                WHERE status = 'measured' AND species IN (SELECT unnest(?::VARCHAR[]))
+                ORDER BY species
+            ) TO {literal(file)} (FORMAT parquet, COMPRESSION lz4, ROW_GROUP_SIZE 16384,
+                KV_METADATA {{{parquet.CHECKSUM_KEY}: '{parquet.BLANK_CHECKSUM}'}})""",
+            [species],
+        )
+        parquet.seal(file)
 
     def records(self, sql: str) -> list[dict[str, Any]]:
         return records(self._cursor(), sql)
