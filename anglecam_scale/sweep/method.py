@@ -4,7 +4,7 @@ An output carries its weights, so it resumes after an upgrade, a promotion or a 
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -53,10 +53,10 @@ def identity_of(record: Record) -> Record:
 
 
 def own_accept(store: Store, part: output.Part) -> str | None:
-    """A run resumes with it, whatever the default has become since."""
+    """A run that does not say resumes with it."""
     with suppress(UsageError):  # opening the output says what is wrong with it
-        if store.exists(output.RECORD) and (record := part.record_in(output.read_record(store))):
-            return identity_of(record).get("accept") if part.shards(store) else None
+        if own := begun(store, part):
+            return identity_of(own.record).get("accept")
     return None
 
 
@@ -189,7 +189,12 @@ def _restored(
     here = [name if role == "model" else None] if may_download or name != PUBLISHED else []
     if identity["actor"] == output.MAIZE.actor:  # an earlier detector is shipped no more
         here.append(str(weight_cache.path(identity[role])))
-    for candidate in (*copies[:1], *map(str, shipped_earlier(identity[role])), *here):
+
+    def candidates() -> Iterator[str | None]:
+        yield from (*copies[:1], *here)
+        yield from map(str, shipped_earlier(identity[role]))  # last, since it reads large files
+
+    for candidate in candidates():
         with suppress(UsageError):
             if (network := find(candidate)).sha256 == identity[role]:
                 return replace(network, name=name)

@@ -21,7 +21,6 @@ from anglecam_scale.models import networks, verdicts
 from anglecam_scale.models.bundled_interval import TABLE_NAME, TILTED_TABLE_NAME
 from anglecam_scale.models.weight_files import EARLIER
 from anglecam_scale.reasons import Rejection
-from anglecam_scale.sweep.actors import accepting
 
 TILTED = measured(20.0) | {"passed_screen": False, "tilted": True}
 RESULTS = {
@@ -110,16 +109,14 @@ def test_networks_that_know_only_level_views_are_refused(sweep, models, planted)
         assert planted.seen == []
 
 
-def test_the_default_is_for_fit_networks_and_new_outputs(sweep, models, tmp_path, monkeypatch):
+def test_level_is_the_default_and_what_an_older_output_accepts(sweep, tmp_path):
     sweep("begun", accept="level", limit=3)
     record = json.loads((file := tmp_path / "begun/sweep.json").read_text())
     del record["identity"]["accept"]
     file.write_text(json.dumps(record))
-    monkeypatch.setattr(accepting, "DEFAULT", "tilted")
-    for out, model, count in [("begun", "tilted", 2), ("new", "tilted", 4), ("other", "level", 2)]:
-        estimate = sweep(out, model=models[model], dry_run=True)
-        assert (estimate.pass_rate > 0.4) == (count == 4)
-        assert sweep(out, model=models[model]).status.measured == count
+    for out, accept, count in [("begun", None, 2), ("new", None, 2), ("wide", "tilted", 4)]:
+        assert (sweep(out, accept=accept, dry_run=True).pass_rate > 0.4) == (count == 4)
+        assert sweep(out, accept=accept).status.measured == count
 
 
 def test_an_output_keeps_what_it_accepts(sweep):

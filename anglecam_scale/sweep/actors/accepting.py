@@ -1,6 +1,5 @@
 """Which views a sweep measures, level or tilted too, and the networks that are fit for them."""
 
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from anglecam_scale import progress
@@ -14,16 +13,13 @@ from anglecam_scale.sweep.actors.protocol import Choose
 if TYPE_CHECKING:
     from anglecam_scale.sweep.settings import Settings
 
-# For a model and a screen that can do both. Any others measure level views.
-DEFAULT: Accept = "level"
-
 
 def chosen_networks(settings: "Settings", choose: Choose) -> tuple[Network, Network, Accept]:
     """The screen, the model, and the views that they are to measure."""
     wants_tilted = settings.accept == "tilted"
 
     def find_model(given: str | None) -> Network:
-        name = given or _default_model(settings)
+        name = given or (networks.PUBLISHED if settings.source else networks.BUNDLED)
         if wants_tilted and name == networks.PUBLISHED:  # which need not be downloaded first
             raise _unfit_model(name)
         return networks.angle_model(name)
@@ -33,23 +29,8 @@ def chosen_networks(settings: "Settings", choose: Choose) -> tuple[Network, Netw
         raise _unfit_model(model.version)
     if wants_tilted and not _is_fit(screen):
         screen = _in_place_of(screen, is_named=bool(settings.screen))
-    accept = settings.accept or (DEFAULT if _is_fit(model) and _is_fit(screen) else "level")
+    accept = settings.accept or "level"
     return screen.accepting(accept), model, accept
-
-
-def expected_accept(settings: "Settings") -> Accept:
-    """For a dry run, which downloads no weights, and need not find them."""
-    if settings.accept:
-        return settings.accept
-    with suppress(UsageError):
-        if (model := settings.model or _default_model(settings)) != networks.PUBLISHED:
-            files = networks.named_model(model)[1], networks.screen_file(settings.screen)
-            return DEFAULT if all(map(is_for_tilt, files)) else "level"
-    return "level"
-
-
-def _default_model(settings: "Settings") -> str:
-    return networks.PUBLISHED if settings.source else networks.BUNDLED
 
 
 def _is_fit(network: Network) -> bool:

@@ -19,7 +19,7 @@ from anglecam_scale.models.predictor import angle_step
 from anglecam_scale.models.verdicts import Accept, verdict
 from anglecam_scale.results import output
 from anglecam_scale.storage.store import Store
-from anglecam_scale.sweep.actors.accepting import chosen_networks, expected_accept
+from anglecam_scale.sweep.actors.accepting import chosen_networks
 from anglecam_scale.sweep.actors.protocol import OUTCOME, Choose, Measure, Notes, Prepare
 from anglecam_scale.sweep.loader import SCREENING_SIZES, Loader, Row, pending
 
@@ -84,7 +84,7 @@ class LeafAngles:
 
     @staticmethod
     def expected(settings: "Settings") -> tuple[float | None, float]:
-        share, rate = _EXPECTED[expected_accept(settings)]
+        share, rate = _EXPECTED[settings.accept or "level"]
         return share, _KEEP_ALL_RATE if settings.keep_all else rate
 
     @property
