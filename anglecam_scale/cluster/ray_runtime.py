@@ -9,10 +9,13 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
+from uuid import uuid4
 
 from anglecam_scale.errors import AngleCamError, UnavailableError
 
@@ -85,6 +88,48 @@ def no_spare_nodes() -> Iterator[None]:
 
     send = Autoscaler._send_resource_request
     with _replaced(Autoscaler, _send_resource_request=lambda self, _: send(self, [])):
+        yield
+
+
+@contextmanager
+def no_bookkeepers() -> Iterator[None]:
+    """Ray Data starts three processes: for a dashboard, an autoscaler, and the places of actors.
+
+    They take a third of the start-up, and one private machine has no use for them.
+    """
+    import ray
+    from ray.data import ExecutionResources
+    from ray.data._internal.execution import streaming_executor
+    from ray.data._internal.execution.operators import actor_pool_map_operator
+    from ray.data._internal.stats import _StatsManager
+
+    def everything() -> ExecutionResources:
+        return ExecutionResources.from_resource_dict(ray.cluster_resources())
+
+    def all_here(actors: Iterable[str]) -> dict[str, str]:
+        return dict.fromkeys(actors, ray.get_runtime_context().get_node_id())
+
+    fixed_size = SimpleNamespace(
+        try_trigger_scaling=_nothing,
+        on_executor_shutdown=_nothing,
+        get_total_resources=cache(everything),
+    )
+    deaf_tracker = SimpleNamespace(update_actor_location=SimpleNamespace(remote=_nothing))
+    with (
+        _replaced(
+            _StatsManager,
+            gen_dataset_id_from_stats_actor=lambda: uuid4().hex,
+            register_dataset_to_stats_actor=_nothing,
+            update_execution_metrics=_nothing,
+            update_iteration_metrics=_nothing,
+        ),
+        _replaced(streaming_executor, create_cluster_autoscaler=lambda *_, **__: fixed_size),
+        _replaced(
+            actor_pool_map_operator,
+            get_or_create_actor_location_tracker=lambda: deaf_tracker,
+            get_actor_locations=all_here,
+        ),
+    ):
         yield
 
 

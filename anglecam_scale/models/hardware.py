@@ -1,5 +1,6 @@
 """Decides what hardware is usable, and lets whatever fails give way to the next best."""
 
+import platform
 import re
 import sys
 import threading
@@ -19,6 +20,10 @@ _NAMES = {"cuda": "The GPU", "cpu": "the CPU"}
 
 def is_machines_fault(error: Exception) -> bool:
     return bool(_MACHINES_FAULT.search(f"{type(error).__name__}: {error}"))
+
+
+def is_arm() -> bool:
+    return platform.machine().lower() in ("arm64", "aarch64")
 
 
 def gpu_fault() -> str | None:

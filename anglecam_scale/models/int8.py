@@ -17,6 +17,7 @@ from anglecam_scale.locations import INT8_CALIBRATION
 
 _LAYERS = ("attn.qkv", "attn.proj", "mlp.fc1", "mlp.fc2")
 PATCH_SMOOTHING = 0.85  # high, because the nudges make up for most of what it costs the weights
+_STEEPNESS = 16  # of the cost of a pair of channels, as their sum nears the limit
 _LEVELS_USED = 240  # of 255, which leaves room for inputs beyond the ranges seen
 
 
@@ -58,6 +59,7 @@ class Int8Linear(nn.Module):
     levels: Tensor
     step: Tensor
     bias: Tensor
+    order: Tensor | None
 
     @torch.no_grad()
     def __init__(
@@ -69,7 +71,7 @@ class Int8Linear(nn.Module):
         rounds_input: bool = True,
     ) -> None:
         super().__init__()
-        self.rounds_input = rounds_input
+        self.rounds_input, self.convolves = rounds_input, False
         low, high, mean = seen.float()
         span = (high - low).clamp_min(1e-4)
         unit = span**smoothing / layer.weight.norm(dim=0).clamp_min(1e-5) ** (1 - smoothing)
@@ -83,6 +85,22 @@ class Int8Linear(nn.Module):
         # Exact at the mean input, so that rounding the weights adds no bias.
         rounded_at_mean = (self.levels * self.step) @ (mean * self.gain + self.offset)
         self.register_buffer("bias", layer(mean) - rounded_at_mean)
+        self.register_buffer("order", None)
+        self._high_levels = (mean + high) / 2 * self.gain + self.offset
+
+    def pair_channels(self) -> None:
+        """Without VNNI, two neighbouring channels' products are added in 16 bits, and clipped.
+
+        So the channels are reordered, until hardly any neighbours have large weights in one row.
+        """
+        from scipy.optimize import linear_sum_assignment
+
+        loads = self.levels * (self._high_levels * _STEEPNESS / 2**15)
+        alone = torch.cat([loads, -loads]).exp()
+        heavy, light = alone.square().sum(0).argsort(descending=True).chunk(2)
+        _, partners = linear_sum_assignment((alone[:, heavy].T @ alone[:, light]).numpy())
+        self.order = order = torch.stack([heavy, light[partners]], dim=1).flatten()
+        self.levels = self.levels[:, order].contiguous()
 
     def forward(self, tokens: Tensor) -> Tensor:
         return self.in_parts(tokens, 1)[0]
@@ -90,10 +108,31 @@ class Int8Linear(nn.Module):
     def in_parts(self, tokens: Tensor, count: int) -> list[Tensor]:
         """Splitting the weights is done once. Splitting the result would copy it every time."""
         scaled = tokens * self.gain + self.offset
+        if self.order is not None:
+            scaled = scaled.index_select(2, self.order)
+        if self.convolves:
+            scaled = scaled.unsqueeze(1).permute(0, 3, 1, 2)
         if self.rounds_input:
             scaled = torch.fake_quantize_per_tensor_affine(scaled, 1.0, 0, 0, 255)
         parts = zip(*(x.chunk(count) for x in (self.levels, self.step, self.bias)), strict=True)
-        return [functional.linear(scaled, w.float() * step, bias) for w, step, bias in parts]
+        multiplied = _convolved if self.convolves else functional.linear
+        return [multiplied(scaled, w.float() * step, bias) for w, step, bias in parts]
+
+
+def _convolved(planes: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return functional.conv2d(planes, weight[..., None, None], bias).permute(0, 2, 3, 1).squeeze(1)
+
+
+def suit_avx2(network: nn.Module) -> None:
+    """The same sums, as 1×1 convolutions over a row of tokens."""
+    for part in network.modules():
+        if isinstance(part, Int8Linear):
+            part.convolves = part.rounds_input
+        elif isinstance(part, _Block):
+            # A screen can bear the clipping, and the last layer's inputs lie too low for it.
+            for patches in part.paths[1:]:
+                for layer in (patches.qkv, patches.project[0], patches.mlp[1]):
+                    layer.pair_channels()
 
 
 def digest(layer: nn.Module) -> Tensor:

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from anglecam_scale import progress
 from anglecam_scale.cluster import pools, ray_runtime, shared_paths, weight_transfer
 from anglecam_scale.errors import AngleCamError
+from anglecam_scale.models.engines import ahead
 from anglecam_scale.results import output
 from anglecam_scale.storage.store import Store
 from anglecam_scale.sweep import method
@@ -119,6 +120,9 @@ class Measuring:
         """What Ray has, and whether it is our own."""
         progress.begin("Starting up")
         cpus, gpus = self._settings.cpus, self._settings.gpus
+        if not ray_runtime.has_cluster() and cpus != 1:
+            networks = self._actor.networks.values()
+            self._cleanup.enter_context(ahead.compiling(networks, self._settings.exact))
         embedded = self._cleanup.enter_context(ray_runtime.running(cpus, gpus))
         room = pools.capacity(cpus, gpus, embedded)
         if not embedded:
@@ -128,12 +132,14 @@ class Measuring:
     def _started(
         self, photos: int, hosts: list[Host], due: Callable[[int], pa.Table]
     ) -> "Pipeline":
-        from anglecam_scale.sweep.stages.pipeline import Pipeline
-
         room, embedded = self._room
+        from anglecam_scale.sweep.stages.pipeline import Pipeline  # while Ray's agents start
+
         plan = self._actor.plan(room, photos * _WAVES_A_FIRST if self._settings.target else photos)
         weights, shared = {}, []
-        if not embedded:
+        if embedded:
+            self._cleanup.enter_context(ray_runtime.no_bookkeepers())
+        else:
             cached = (x for x in self._actor.networks.values() if x.files)
             weights = weight_transfer.send({file for x in cached for file in x.weight_files})
             unhosted = next((host.shards for host in hosts if not host.name), [])

@@ -1,6 +1,7 @@
 import hashlib
 import os
 import pickle
+import platform
 import shutil
 import socket
 import subprocess
@@ -22,11 +23,13 @@ from servers import Reply, serve
 from anglecam_scale.errors import UnavailableError, UsageError
 from anglecam_scale.fetching import session
 from anglecam_scale.imaging import decode
-from anglecam_scale.models import liad, networks, verdicts, weight_cache
-from anglecam_scale.models.engines import choice, drift
+from anglecam_scale.maize.methods import collar_model
+from anglecam_scale.models import hardware, int8, liad, networks, verdicts, weight_cache
+from anglecam_scale.models.engines import ahead, choice, drift
 from anglecam_scale.models.predictor import Predictor
 from anglecam_scale.models.published import read_checkpoint
 from anglecam_scale.models.weight_files import EARLIER
+from anglecam_scale.storage.cache import cache_entry
 from anglecam_scale.storage.cached_files import digest_file
 from anglecam_scale.training import screen_examples
 
@@ -46,6 +49,7 @@ def test_exact_matches_the_authors_code_and_the_default_stays_in_budget(data, st
         table[:, 1:].astype(float),
     )
     exact, default = Predictor(standin, exact=True), Predictor(standin)
+    assert default.engine.name == "openvino-int8" or hardware.is_arm()
     found = exact.liads(files)
     assert np.abs(liad.mean_angle(found) - expected[:, 0]).max() <= 0.02
     assert np.abs(found - expected[:, 1:]).max() <= 1e-4
@@ -169,21 +173,79 @@ def test_the_fast_screen_agrees_with_float32_and_is_compiled_once(monkeypatch):
     assert choice.load_engine(screen, choice.best_runtime(has_gpu=False), 1).name == fast.name
 
 
-def test_converting_gives_integer_kernels_and_needs_no_torchscript(monkeypatch):
-    if not find_spec("openvino"):
-        pytest.skip("OpenVINO is for x86")
+@pytest.mark.parametrize(
+    ("capability", "kernel"), [("AVX2", "Convolution"), ("AVX512", "FullyConnected")]
+)
+def test_converting_gives_integer_kernels_and_needs_no_torchscript(monkeypatch, capability, kernel):
+    if not find_spec("openvino") or hardware.is_arm():
+        pytest.skip("8 bits are for x86")
     from anglecam_scale.models.engines import open_vino
 
     for name in ("trace", "script"):
         monkeypatch.delattr(torch.jit, name, raising=False)
-    gate = networks.screen().gate.network
-    blob = open_vino.convert(gate.build(int8=True), gate.blank_inputs(), "int8")
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
+    blocks = networks.screen().build(int8=True).features.tokens.backbone.vit.blocks[:2]
+    tokens = torch.randn(2, 50, 384, generator=torch.Generator().manual_seed(0)) / 50
+    expected = blocks(tokens).detach().numpy()
+    blob = open_vino.convert(blocks, [tokens.numpy()], "int8")
     compiled = open_vino.openvino.Core().import_model(blob, "CPU")
     kernels = [
         (op.rt_info["layerType"].astype(str), op.rt_info["runtimePrecision"].astype(str))
         for op in compiled.get_runtime_model().get_ops()
     ]
-    assert kernels.count(("FullyConnected", "u8")) == 9 * 6
+    assert kernels.count((kernel, "u8")) == 2 * 6
+    assert np.abs(blocks(tokens).detach().numpy() - expected).mean() < 1e-3, "the sums are the same"
+
+
+def test_pairing_channels_keeps_the_sums_and_parts_the_heavy_ones():
+    torch.manual_seed(0)
+    linear, tokens = torch.nn.Linear(8, 4), torch.randn(1, 50, 8)
+    linear.weight.data[:, :2] = 5
+    layer = int8.Int8Linear(linear, int8.range_of(tokens), smoothing=1)
+
+    def largest_pair():
+        return (layer.levels.float().unflatten(1, (-1, 2)).sum(2) * 200).abs().max()
+
+    expected = layer(tokens)
+    assert largest_pair() > 2**15
+    layer.pair_channels()
+    assert largest_pair() < 2**15
+    torch.testing.assert_close(layer(tokens), expected, atol=1e-3, rtol=0)
+
+
+def test_arm_runs_in_half_precision_behind_the_same_check(monkeypatch, tmp_path, warnings):
+    if not find_spec("openvino"):
+        pytest.skip("there is no OpenVINO for this machine")
+    monkeypatch.setattr(platform, "machine", lambda: "arm64")
+    monkeypatch.setattr(choice, "cache_folder", lambda _: tmp_path)
+    monkeypatch.setattr(drift, "_PHOTOS", 3)
+    gate = networks.screen().gate.network
+    assert choice.load_engine(gate, "openvino", 1).name == "openvino-float16"
+    assert choice.load_engine(gate, "openvino", 1, exact=True).name == "torch-cpu-float32"
+    assert not warnings
+
+    (tmp_path / "choice.json").unlink()
+    monkeypatch.setattr(drift, "SCORE_BUDGET", (-1, -1))
+    assert choice.load_engine(gate, "openvino", 1).name == "torch-cpu-float32"
+    assert "drift too far" in warnings[0]
+
+
+def test_engines_are_compiled_ahead_only_until_they_are_there(monkeypatch, tmp_path):
+    if not find_spec("openvino"):
+        pytest.skip("there is no OpenVINO for this machine")
+    choice.load_engine(screen := networks.screen(), "openvino", 1)
+    monkeypatch.setattr(ahead, "cache_entry", lambda *_, **__: tmp_path / "absent")
+    started, start = [], ahead._compiler
+    monkeypatch.setattr(ahead, "_compiler", lambda *x: started.append(start(*x)) or started[-1])
+    with ahead.compiling([screen, collar_model(None)], exact=False):
+        pass
+    assert [process.returncode != 0 for process in started] == [True], "it ends with the sweep"
+
+    monkeypatch.setattr(ahead, "cache_entry", cache_entry)
+    with start(screen, False) as process:
+        assert process.wait() == 0
+    with ahead.compiling([screen], exact=False):
+        assert len(started) == 1
 
 
 def test_the_gate_spares_the_screen_most_photos_and_loses_few(data):

@@ -23,7 +23,7 @@ from anglecam_scale.storage.cached_files import is_intact, write_checked
 Runtime = Literal["cuda", "openvino", "torch"]
 _OPENVINO_BATCHES = {"gate": 8, "screen": 2}
 _BLOB = "network.blob"
-_NOT_COMPILED = {"hardware", "predictor", "registry", "scores", "weight_cache"}
+_NOT_COMPILED = {"ahead", "hardware", "predictor", "registry", "scores", "weight_cache"}
 
 
 def best_runtime(has_gpu: bool | None = None) -> Runtime:
@@ -40,6 +40,9 @@ def runtimes_from(first: Runtime) -> list[Runtime]:
 
 
 def load_engine(network: Network, runtime: Runtime, threads: int, exact: bool = False) -> Engine:
+    if exact and runtime == "openvino" and hardware.is_arm():
+        runtime = "torch"  # OpenVINO's float32 has been compared with it only on x86
+
     def working(part: Network) -> Engine:
         fastest = partial(_fastest, part, threads=threads, exact=exact)
         return Fallback({name: partial(fastest, name) for name in runtimes_from(runtime)})
@@ -71,8 +74,9 @@ def _candidates(runtime: Runtime) -> tuple[str, list[str]]:
     if runtime == "openvino":
         from anglecam_scale.models.engines import open_vino
 
-        bfloat16 = ["bfloat16"] if open_vino.has_bfloat16() else []
-        return open_vino.hardware(), ["int8", *bfloat16, "float32"]
+        if hardware.is_arm():  # where its 8-bit kernels are few
+            return open_vino.hardware(), ["float16"]
+        return open_vino.hardware(), ["int8", *open_vino.half_precisions(), "float32"]
     import torch
 
     from anglecam_scale.models.engines.pytorch import CUDA_PRECISIONS
@@ -93,7 +97,7 @@ def _checked(
     """A drift is remembered. A failure is not, since it may pass."""
     if runtime != "openvino" and precision == "float32":
         return _in_torch(network, runtime, threads, precision)
-    key = repr((network.layout, network.sha256, machine, precision, _code_digest()))
+    key = repr((network.layout, network.sha256, machine, precision, code_digest()))
     folder = cache_folder(f"engines/{hashlib.sha256(key.encode()).hexdigest()[:24]}")
     choice = folder / "choice.json"
     opened = cache(partial(_open, network, runtime, threads, precision, folder))
@@ -135,7 +139,7 @@ def _in_torch(network: Network, runtime: Runtime, threads: int, precision: str) 
 
 
 @cache
-def _code_digest() -> str:
+def code_digest() -> str:
     """A converted network is stale once the code that defines it changes."""
     code = (file for file in (PACKAGE / "models").rglob("*.py") if file.stem not in _NOT_COMPILED)
     sources = [*sorted(code), INT8_CALIBRATION]

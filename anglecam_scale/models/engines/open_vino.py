@@ -1,4 +1,4 @@
-"""OpenVINO on x86 CPUs. A network is compiled from PyTorch once, and then loads without it."""
+"""OpenVINO on CPUs. A network is compiled from PyTorch once, and then loads without it."""
 
 import queue
 import sys
@@ -23,20 +23,28 @@ if TYPE_CHECKING:
 # Each core gives its thread a new stack for signals. Freed in the wrong order, they leave one that
 # no longer exists, and Ctrl-C then crashes the process. So there is one core, which stays.
 _core = cache(openvino.Core)
+_HINTS = {"bfloat16": "bf16", "float16": "f16"}
 
 
 def hardware() -> str:
     return f"{openvino.__version__} {_core().get_property('CPU', 'FULL_DEVICE_NAME')}"
 
 
-def has_bfloat16() -> bool:
-    return _core().get_property("CPU", "INFERENCE_PRECISION_HINT") == openvino.Type.bf16
+def half_precisions() -> list[str]:
+    """The one that this processor computes in, if any."""
+    native = _core().get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name()
+    return [precision for precision, hint in _HINTS.items() if hint == native]
 
 
 def convert(network: "nn.Module", blanks: Inputs, precision: str) -> bytes:
     """One fixed shape is quickest, and keeps a photo's answer independent of its neighbours."""
     import torch
 
+    from anglecam_scale.models import int8
+
+    # Without AVX-512, its integer matrix product is no quicker than float32. Its convolution is.
+    if torch.backends.cpu.get_cpu_capability() == "AVX2":
+        int8.suit_avx2(network)
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         # Given the module itself, OpenVINO would call `torch.jit.trace`, which torch has dropped.
         program = torch.export.export(network, tuple(map(torch.from_numpy, blanks)))
@@ -48,7 +56,7 @@ def convert(network: "nn.Module", blanks: Inputs, precision: str) -> bytes:
 
 def _settings(precision: str, threads: int) -> dict[str, Any]:
     return {
-        "INFERENCE_PRECISION_HINT": "bf16" if precision == "bfloat16" else "f32",
+        "INFERENCE_PRECISION_HINT": _HINTS.get(precision, "f32"),
         "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,  # inputs that we leave unrounded stay so
         # A stream for each core does more than all cores sharing one batch.
         "NUM_STREAMS": threads,
