@@ -48,8 +48,8 @@ _ANGLES = pa.schema(
 # A file up to this size may wait undecoded for the screen. Larger ones would fill the memory.
 _SMALL_BYTES = 1_000_000
 _GATED = "-gated"
-# The share of iNaturalist photos that is measured, and photos a core-second. The tilted rate is
-# worked out from the costs of the stages in docs/speed.md.
+# The share of iNaturalist photos that is measured, and photos a core-second on the Xeon of
+# docs/speed.md. The tilted rate is worked out from the costs of its stages.
 _EXPECTED = {"level": (0.15, 45), "tilted": (0.5, 21)}
 _KEEP_ALL_RATE = 19
 
