@@ -23,6 +23,7 @@ TRAITS: dict[str, type] = {
     "corrected": bool,
     "marked_turned": bool,
 }
+TURNED_DEG = 30.0  # out of the picture's plane, past which a leaf counts as turned
 _SPREAD = 0.35  # of the frame, at which a collar's weight has fallen to 0.6
 
 

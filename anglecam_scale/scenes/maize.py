@@ -1,29 +1,32 @@
 """Seeded photos of maize, sorghum and wheat collars, whose angles are known exactly."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
 from anglecam_scale.imaging.resize import Pixels
-from anglecam_scale.maize.collar import Collar, prominence
+from anglecam_scale.maize.collar import TURNED_DEG, Collar, Point, prominence
 from anglecam_scale.scenes.camera import Camera, Frame, develop
 from anglecam_scale.scenes.cereals import textures
+from anglecam_scale.scenes.cereals.backdrops import laid_on, vegetation, wall
 from anglecam_scale.scenes.cereals.plants import Joint, Pose, Variety, cereal_plant, random_cereal
 from anglecam_scale.scenes.geometry import Array, Mesh, log_uniform, pick, smooth_noise, unit
 from anglecam_scale.scenes.rasteriser import random_lighting, rasterise
 from anglecam_scale.scenes.surroundings import photo_view
-from anglecam_scale.scenes.textures import surface
 
-SETTINGS = {"field": 3.0, "close": 2.0, "masked": 2.0, "plain": 2.4, "whole": 0.8}
-TURNED_DEG = 30.0
+SETTINGS = {
+    "field": 2.2, "cluttered": 2.0, "close": 1.3, "masked": 1.2, "pasted": 2.4, "plain": 1.6,
+    "whole": 0.3,
+}  # fmt: skip
 _MOST_TURN_DEG = 68.0  # past it, the leaf hides the stem or the stem the leaf
 # The length of midrib that is measured, in frame widths.
 _REACHES = {
     "field": (0.17, 0.55), "close": (0.55, 1.7), "masked": (0.55, 1.3),
-    "plain": (0.08, 0.6), "whole": (0.045, 0.13), "bare": (0.5, 1.7),
+    "plain": (0.08, 0.6), "whole": (0.045, 0.13), "bare": (0.3, 1.7),
+    "cluttered": (0.08, 0.5),
 }  # fmt: skip
 
 
@@ -35,6 +38,8 @@ class CollarScene:
     masks: list[Array]  # the stem and leaf around each collar
     turns_deg: list[float]  # of each leaf out of the picture's plane, from 0 to 90
     true_angles_deg: list[float]  # from the stem in space, which a turned leaf misrepresents
+    feet: list[Point] = field(default_factory=list)  # of the stems, where those are in view
+    emerging: list[Collar] = field(default_factory=list)  # neither right nor wrong to list
 
 
 @dataclass(frozen=True)
@@ -57,14 +62,43 @@ def render_collars(
     """`size` is width and height. `setting` is one of SETTINGS, or "bare" for no collar in view.
 
     `held_out` has its own stream of seeds, and blade widths that no other scene has.
-    `backdrops` are photos, one of which may stand behind the plants.
+    `backdrops` are photos, one of which may stand behind the plants. In "cluttered" one always
+    does, and "pasted" is a cut-out laid on one.
     """
     rng = np.random.default_rng([seed, held_out, 6])
     setting = setting or pick(rng, SETTINGS)
-    while True:
-        scene = _attempt(rng, size, setting, held_out, turn_deg, backdrops)
-        if scene:
-            return scene
+    drawn = "masked" if setting == "pasted" else setting
+    while not (scene := _attempt(rng, size, drawn, held_out, turn_deg, backdrops)):
+        pass
+    return _pasted(rng, scene, backdrops) if setting == "pasted" else scene
+
+
+def _pasted(rng: Generator, scene: CollarScene, photos: Sequence[Pixels]) -> CollarScene:
+    """The cut-out at any size and place, and often with its stem at the frame's edge."""
+    size = np.array(scene.pixels.shape[1::-1])
+    kept = np.asarray(scene.pixels.any(axis=2) & (scene.pixels < 255).any(axis=2), np.uint8)
+    corner, extent = np.array(cv2.boundingRect(kept)).reshape(2, 2)
+    scale = min(log_uniform(rng, 0.17, 0.6) * size.max() / extent.max(), *(size / extent))
+    collar = scene.collars[0]
+    place = rng.random(2)
+    if rng.random() < 0.35:
+        place[0] = collar.leaf[0] < collar.junction[0]
+    shift = place * (size - scale * extent) - scale * corner
+    rgba = np.dstack([scene.pixels * kept[..., None], 255 * kept])
+    small = cv2.resize(rgba, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    shift = shift.round()
+    figure: Array = cv2.warpAffine(small, np.column_stack([np.eye(2), shift]), size.tolist())
+    junction, leaf, stem = (
+        tuple((scale * np.array(point) + shift).tolist())
+        for point in (collar.junction, collar.leaf, collar.stem)
+    )
+    return replace(
+        scene,
+        pixels=laid_on(figure, vegetation(rng, photos, (int(size[0]), int(size[1])))),
+        setting="pasted",
+        collars=[replace(collar, junction=junction, leaf=leaf, stem=stem)],
+        masks=[figure[..., 3] > 127],
+    )
 
 
 def _attempt(
@@ -87,7 +121,7 @@ def _attempt(
     pose = _pose(rng, camera, variety, setting, turn_deg)
     meshes, joints = cereal_plant(rng, variety, pose, subject=True)
     indoors = setting == "plain" or rng.random() < {"whole": 0.7, "bare": 0.3}.get(setting, 0)
-    if not indoors:
+    if not indoors and (setting != "cluttered" or rng.random() < 0.4):
         for neighbour in _neighbours(rng, camera, pose):
             more_meshes, more_joints = cereal_plant(rng, variety, neighbour, subject=False)
             meshes, joints = meshes + more_meshes, joints + more_joints
@@ -96,14 +130,19 @@ def _attempt(
         seen = [_sight(joint, camera, pose.scale, frame) for joint in joints]
         if setting == "bare":
             return None if any(seen) else []
-        return _ranked(seen, size, clear_margin=1 if setting == "whole" else 1.3)
+        return _ranked(seen, size, clear_margin={"whole": 1, "cluttered": 0}.get(setting, 1.3))
 
     if sightings(None) is None:  # saves drawing the scene
         return None
     frame = rasterise(_in_view(meshes, camera), camera, random_lighting(rng, indoors, False))
     if (seen := sightings(frame)) is None:
         return None
-    backdrop = photo_view(_backdrop(rng, green, size, indoors, backdrops), camera)
+    if setting == "cluttered" or (backdrops and rng.random() < (0.12 if indoors else 0.5)):
+        backdrop = photo_view(vegetation(rng, backdrops, size), camera)
+    else:
+        backdrop = photo_view(
+            wall(rng) if indoors else textures.far_field(rng, green, size), camera
+        )
     focus = float(np.linalg.norm(pose.place - camera.position))
     pixels = develop(rng, frame, backdrop * log_uniform(rng, 0.4, 1.8), focus, night=False)
 
@@ -141,8 +180,10 @@ def _pose(
     shift = min(reach, 0.9) * rng.uniform(0.1, 0.6) * np.array([-side, np.cos(angle)])
     half_frame = np.array([camera.width_px, camera.height_px]) / camera.unit_px / 2
     spot = np.clip(shift + rng.normal(0, 0.1, 2), -0.96 * half_frame, 0.96 * half_frame)
+    if setting == "cluttered":
+        spot = rng.uniform(-0.95, 0.95, 2) * half_frame
     if setting == "bare":
-        spot = rng.uniform(0.8, 1.4) * unit(rng.normal(0, 1, 2))
+        spot = rng.uniform(0.7, 1.4) * unit(rng.normal(0, 1, 2))
     place = spot @ camera.axes[:2]
     sight = place - camera.position
     square_on = np.arctan2(sight[1], sight[0]) - side * np.pi / 2
@@ -184,10 +225,8 @@ def _sight(joint: Joint, camera: Camera, radius: float, frame: Frame | None) -> 
     whole_px = np.linalg.norm(spots[-2] - spots[0])
     if np.linalg.norm(line[-1] - line[0]) < min(0.55 * whole_px, 0.3 * camera.unit_px):
         return None
-    along, up = unit(midrib[-1] - midrib[0]), unit(joint.stem - midrib[0])
-    sight = unit(midrib[0] - camera.position)
-    facing = unit(np.cross(along, up)) @ unit(sight - up * (sight @ up))
-    turn_deg = float(np.degrees(np.arccos(np.minimum(1, np.abs(facing)))))
+    joint = Joint(midrib, joint.stem)
+    turn_deg = joint.turn_deg(camera.position)
     distances = np.linalg.norm(midrib - camera.position, axis=1)
     if frame is not None:
         drawn = frame.distance[*line.astype(int).T[::-1]]
@@ -204,7 +243,7 @@ def _sight(joint: Joint, camera: Camera, radius: float, frame: Frame | None) -> 
         2 * radius * camera.unit_px * camera.distance / depths[0],
         float(distances[0]),
         turn_deg,
-        float(np.degrees(np.arccos(along @ up))),
+        joint.angle_deg,
     )
 
 
@@ -238,20 +277,6 @@ def _cut_out(rng: Generator, seen: list[_Sighting], frame: Frame) -> tuple[Array
     share = shares[kept[y, x]].max()
     leaf, stem = (tuple((junction + share * (end - junction)).tolist()) for end in (leaf, stem))
     return kept, [replace(main, collar=replace(main.collar, leaf=leaf, stem=stem))]
-
-
-def _backdrop(
-    rng: Generator, green: Array, size: tuple[int, int], indoors: bool, photos: Sequence[Pixels]
-) -> Array:
-    if photos and rng.random() < (0.12 if indoors else 0.5):
-        return photos[int(rng.integers(len(photos)))]
-    if not indoors:
-        return textures.far_field(rng, green, size)
-    texture = surface(pick(rng, {"plaster": 8, "bricks": 1, "boards": 1, "soil": 1}))[..., :3]
-    colour = log_uniform(rng, 0.15, 1.5) * rng.normal(1, pick(rng, {0.04: 3, 0.3: 1}), 3)
-    sheen = np.exp(rng.uniform(0, 0.3) * smooth_noise(rng, 3, len(texture)))
-    wall = cv2.transform(texture * sheen[..., None], np.diag(np.abs(colour)))
-    return cv2.convertScaleAbs(wall)
 
 
 def collar_outline(collar: Collar, stem_px: float, shape: tuple[int, ...]) -> Array:

@@ -1,5 +1,6 @@
 """One cereal plant, put together around a chosen collar. Lengths are in radii of its stem."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +18,7 @@ from anglecam_scale.scenes.geometry import (
     pick,
     straight,
     tubes,
+    unit,
 )
 
 # A leaf is one grid from the foot of its sheath to its tip, with its rows densest at the collar.
@@ -71,7 +73,13 @@ def random_cereal(rng: Generator, slender: bool, held_out: bool) -> Cereal:
 
 
 def leaf(
-    rng: Generator, cereal: Cereal, height: float, radius: float, azimuth: float, angle: float
+    rng: Generator,
+    cereal: Cereal,
+    height: float,
+    radius: float,
+    azimuth: float,
+    angle: float,
+    most_droop: float = 2.2,
 ) -> Leaf:
     """A leaf whose collar is at `height` on an upright stem. Angles are in radians."""
     length = cereal.length * rng.uniform(0.75, 1.15)
@@ -81,7 +89,7 @@ def leaf(
     out = np.maximum(along, 0)
 
     straight = cereal.reach * rng.uniform(0.9, 2.2)
-    droop = rng.uniform(-0.1, 1) * min(2.2, np.pi - angle)
+    droop = rng.uniform(-0.1, 1) * min(most_droop, np.pi - angle)
     sag = rng.normal(0.025, 0.035) * np.minimum(out / cereal.reach, 3)
     sag += droop * (np.maximum(out - straight, 0) / (length - straight)) ** rng.uniform(0.9, 1.6)
     slope = angle * (along > 0) + sag
@@ -166,6 +174,37 @@ class Pose:
 class Joint:
     midrib: Array  # from the junction to where its direction is read
     stem: Array  # as far above the junction
+
+    @property
+    def angle_deg(self) -> float:
+        """From the stem, in space."""
+        return float(np.degrees(np.arccos(np.clip(np.dot(*self._directions()), -1, 1))))
+
+    def turn_deg(self, eye: Array) -> float:
+        """Of the leaf about its stem, from square on to the eye: 0 to 90."""
+        along, up = self._directions()
+        sight = unit(self.midrib[0] - eye)
+        facing = unit(np.cross(along, up)) @ unit(sight - up * (sight @ up))
+        return float(np.degrees(np.arccos(np.minimum(1, np.abs(facing)))))
+
+    def _directions(self) -> tuple[Array, Array]:
+        return unit(self.midrib[-1] - self.midrib[0]), unit(self.stem - self.midrib[0])
+
+
+@dataclass(frozen=True)
+class Stalk:
+    """What is true of a whole plant."""
+
+    joints: list[Joint]  # of the leaves below the whorl, from the lowest
+    foot: Array
+    emerging: list[Joint]  # of leaves at the whorl's base, which may or may not show a collar
+
+    def moved(self, move: Callable[[Array], Array]) -> "Stalk":
+        joints, emerging = (
+            [Joint(move(x.midrib), move(x.stem)) for x in some]
+            for some in (self.joints, self.emerging)
+        )
+        return Stalk(joints, move(self.foot), emerging)
 
 
 def cereal_plant(
