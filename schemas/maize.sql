@@ -16,7 +16,9 @@ CREATE TYPE collar AS STRUCT(
     turn_deg DOUBLE,  -- out of the picture's plane, 0 to 90. The angles stay as the picture shows them
     stem_number INTEGER,  -- which plant in the photo; 1 is the main collar's
     leaf_number INTEGER,  -- on that stem, from 1 at the lowest. A hidden collar's number is skipped
-    from_foot BOOLEAN,  -- the stem's foot is in view; if not, numbers count from the frame's edge
+    -- The stem's foot is in view; if not, numbers count from the frame's edge. Null if leaves lie
+    -- at the foot, which makes the numbers unsure.
+    from_foot BOOLEAN,
     singled_out BOOLEAN,  -- the photo is clearly of this one collar, which is then the main one
     corrected BOOLEAN,  -- true for a collar of yours; before 0.4.0 that is a corrected photo's first
     marked_turned BOOLEAN  -- what you said of `turned`, if anything

@@ -40,6 +40,7 @@ CREATE OR REPLACE MACRO _leaf_order(label) AS
 --   not_singled_out   the photo's leaf position is a name, and no collar stands out as that leaf
 --   foot_not_in_view  the leaf position is a number, which cannot be counted from the ground
 --   leaf_not_found    no collar has that number
+--   unsure_numbers    leaves lie at the stem's foot, where they are easily miscounted
 --   not_numbered      the model could not place it on a stem
 --   turned            unless you first SET VARIABLE keep_turned = true
 CREATE OR REPLACE VIEW maize_leaves WITH (DEFER_BINDING) AS
@@ -78,6 +79,7 @@ judged AS (
             WHEN is_of_one_leaf OR list_contains(from_the_foot, asked) THEN 'other_leaf'
             WHEN leaf_position IS NOT NULL AND asked IS NULL THEN 'not_singled_out'
             WHEN c.leaf_number IS NULL THEN 'not_numbered'
+            WHEN c.from_foot IS NULL AND c.turn_deg IS NOT NULL THEN 'unsure_numbers'
             WHEN asked IS NOT NULL THEN if(c.from_foot, 'leaf_not_found', 'foot_not_in_view')
         END AS unplaced
     FROM unnested
@@ -112,7 +114,8 @@ FROM judged;
 
 -- The reasons for which a whole photo cannot be used, until the user says which leaf is meant.
 CREATE OR REPLACE MACRO _is_unclear(left_out) AS
-left_out IN ('not_singled_out', 'foot_not_in_view', 'leaf_not_found', 'not_numbered');
+left_out IN ('not_singled_out', 'foot_not_in_view', 'leaf_not_found', 'not_numbered',
+    'unsure_numbers');
 
 -- A photo that names no plant and no observation counts as a plant of its own. A plant whose leaf
 -- was turned or unclear keeps its row, with no angle.

@@ -10,6 +10,7 @@ from anglecam_scale.errors import UsageError
 from anglecam_scale.imaging import decode
 from anglecam_scale.maize.collar import Collar, CollarFinder
 from anglecam_scale.maize.methods import DETECTOR, collar_model, finder
+from anglecam_scale.maize.stems import same
 from anglecam_scale.maize.trials.corrections import FILE, FOLDER
 from anglecam_scale.progress import say
 from anglecam_scale.results import output
@@ -128,9 +129,11 @@ def _examples(swept: MaizePhotos, scratch: Path) -> Examples:
 def _agreement(find: CollarFinder, examples: Examples) -> Agreement:
     pairs = [(find(decode.upright(file.read_bytes())), clicked) for file, clicked in examples]
     errors = [
-        abs((found[0].angle_from_stem_deg or 0) - (clicked[0].angle_from_stem_deg or 0))
+        abs((ours.angle_from_stem_deg or 0) - (theirs.angle_from_stem_deg or 0))
         for found, clicked in pairs
-        if found and clicked
+        if found
+        for theirs in clicked
+        for ours in [next((each for each in found if same(each, theirs)), found[0])]
     ]
     disputed = sum(bool(found) != bool(clicked) for found, clicked in pairs)
     return Agreement(sum(errors) / len(errors) if errors else None, disputed)

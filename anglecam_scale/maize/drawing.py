@@ -121,7 +121,8 @@ def _caption(collars: Sequence[Collar], note: str) -> list[str]:
     collar = collars[0]
     if is_whole_plant(collars):
         own = sum(each.stem_number == collar.stem_number for each in collars)
-        start = "the foot" if collar.from_foot else "the frame's edge"
+        starts = {True: "the foot", False: "the frame's edge", None: "the lowest found (check)"}
+        start = starts[collar.from_foot]
         return [f"{count(own, 'collar')}, numbered from {start}", note or "angles from the stem"]
     angles = f"{collar.angle_from_horizontal_deg:.1f}° from the horizontal"
     if collar.angle_from_stem_deg is not None:

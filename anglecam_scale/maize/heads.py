@@ -16,6 +16,7 @@ from anglecam_scale.storage.whole_file import replace_file
 
 TURN_UNIT_DEG = 30.0
 _GATES = math.radians(12), math.radians(7)  # how far from the answer so far a segment may vote
+_LOCATOR_OUTPUTS = 15
 _MOST_CORRECTION = math.radians(4)
 
 
@@ -64,30 +65,24 @@ class Sightings(NamedTuple):
     logits: Tensor  # (photos, 2, rows, columns): the junction is here
     poses: Tensor  # (photos, 2, 5, rows, columns)
     lines: Tensor  # (photos, 2, rows, columns): a stem or a midrib passes; only a training aid
-
-    def with_mirror_image(self) -> "Sightings":
-        """The mean of the first photo's sightings and those of the second, its mirror image."""
-        signs = self.poses.new_tensor(Pose(1, 1, 1, 1, 1).mirrored())[:, None, None]
-        logits = (self.logits[:1] + self.logits[1:].flip(1, -1)) / 2
-        poses = (self.poses[:1] + signs * self.poses[1:].flip(1, -1)) / 2
-        return Sightings(logits, poses, self.lines[:1])
+    feet: Tensor  # (photos, rows, columns): the logit that a stem stands here on the ground
 
 
 class Locator(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.trunk = _Trunk(64, (1, 2, 3, 2, 1))
-        self.out = nn.Conv2d(64, 14, 1)
+        self.out = nn.Conv2d(64, _LOCATOR_OUTPUTS, 1)
         with torch.no_grad():
             self.out.weight *= 0.1
-        typical = [-5, -5, 0, 0, -0.5, 0, 0.9, 0, 0, -0.5, 0, -0.9, -3, -3]
+        typical = [-5, -5, 0, 0, -0.5, 0, 0.9, 0, 0, -0.5, 0, -0.9, -3, -3, -5]
         self.out.bias = nn.Parameter(torch.tensor(typical))
 
     def forward(self, patches: Tensor) -> Sightings:
-        logits, poses, lines = self.out(self.trunk(patches)).split([2, 10, 2], dim=1)
+        logits, poses, lines, feet = self.out(self.trunk(patches)).split([2, 10, 2, 1], dim=1)
         poses = poses.unflatten(1, (2, 5))
         junctions = cell_centres(patches) + poses[:, :, :2] / 4
-        return Sightings(logits, torch.cat([junctions, poses[:, :, 2:]], dim=2), lines)
+        return Sightings(logits, torch.cat([junctions, poses[:, :, 2:]], dim=2), lines, feet[:, 0])
 
 
 def peaks(sightings: Sightings, least_logit: float) -> list[tuple[float, Pose]]:
@@ -101,6 +96,12 @@ def peaks(sightings: Sightings, least_logit: float) -> list[tuple[float, Pose]]:
         pose = (poses[side][:, *around] * weights).sum(dim=(1, 2)) / weights.sum()
         found.append((float(logits[side, row, column]), Pose(*pose.tolist())))
     return sorted(found, reverse=True)
+
+
+def feet(sightings: Sightings, least_logit: float) -> list[complex]:
+    """Where the first photo's stems stand."""
+    x, y = cell_centres(sightings.feet)[:, sightings.feet[0] > least_logit].tolist()
+    return list(map(complex, x, y))
 
 
 class Reading(NamedTuple):
@@ -186,7 +187,7 @@ def _vote(rough: Tensor, rough_votes: Tensor, slopes: Tensor, votes: Tensor) -> 
 
 
 class Heads(nn.Module):
-    threshold: Tensor  # on the two networks' mean logit
+    threshold: Tensor  # on the two networks' joint logit, which a photo's best collar must pass
     offset: Tensor  # radians by which a user's clicks open the leaf further than the renders do
 
     def __init__(self) -> None:
@@ -199,7 +200,7 @@ class Heads(nn.Module):
     def load(cls, file: Path) -> "Heads":
         heads = cls()
         try:
-            heads.load_state_dict(load_file(file))
+            heads.load_state_dict(_converted(load_file(file)))
         except Exception as error:  # safetensors and PyTorch share no base class
             raise UsageError(
                 f"{file} does not hold the weights of this version's collar detector.\n"
@@ -210,3 +211,14 @@ class Heads(nn.Module):
     def save(self, file: Path) -> None:
         weights = {name: value.contiguous() for name, value in self.state_dict().items()}
         replace_file(file, save(weights, {"layout": "maize-detector"}))
+
+
+def _converted(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """A detector from before 0.4.0 lacks the last of the locator's outputs, so it sees no foot."""
+    weight, bias = weights["locator.out.weight"], weights["locator.out.bias"]
+    if len(bias) == _LOCATOR_OUTPUTS:
+        return weights
+    return weights | {
+        "locator.out.weight": torch.cat([weight, 0 * weight[:1]]),
+        "locator.out.bias": functional.pad(bias, (0, 1), value=-9.0),
+    }

@@ -14,6 +14,7 @@ from anglecam_scale.maize.collar import Collar, Point
 _BESIDE = 0.6  # how far from one line the junctions on both sides of a stem may lie
 _BEND = 0.2  # how much further, for each reach between them
 _FARTHEST = 12.0
+_HEAP = 0.7  # above the foot
 _SIZES = 2.2  # of the largest collar on a stem over that of its neighbour
 _SIDEWAYS_DEG = 12.0  # below this, which side a leaf is on says nothing
 
@@ -54,10 +55,26 @@ def stems(collars: Sequence[Collar]) -> list[list[int]]:
     return ordered
 
 
-def stands_on(lowest: Collar, foot: Point) -> bool:
-    """Whether a stem's foot is this one's, and near enough for no leaf to hide in between."""
-    way = (complex(*foot) - complex(*lowest.junction)) / upward(lowest) / reach_px(lowest)
-    return -_FARTHEST / 2 < way.real < 1 and abs(way.imag) < 1 + _BEND * abs(way.real)
+def counts_from_foot(
+    lowest: Collar, feet: Sequence[Point], suspects: Sequence[Collar]
+) -> bool | None:
+    """Whether its stem's foot is in view. None if a collar may lie there, even a doubtful one.
+
+    Withered leaves heap up at the foot, and one more or less shifts every number above.
+    """
+
+    def below(point: Point, collar: Collar) -> complex:
+        return (complex(*collar.junction) - complex(*point)) / upward(lowest) / reach_px(lowest)
+
+    def is_own(foot: Point) -> bool:
+        way = below(foot, lowest)
+        return -1 < way.real < _FARTHEST / 2 and abs(way.imag) < 1 + _BEND * abs(way.real)
+
+    if not (own := [complex(*foot) for foot in feet if is_own(foot)]):
+        return False
+    middle = sum(own) / len(own)
+    ways = (below((middle.real, middle.imag), each) for each in (lowest, *suspects))
+    return None if any(-1 < x.real < _HEAP and abs(x.imag) < 1 for x in ways) else True
 
 
 def upward(collar: Collar) -> complex:

@@ -10,11 +10,12 @@ import cv2
 import numpy as np
 
 from anglecam_scale.imaging.resize import Pixels
-from anglecam_scale.maize.collar import Collar
+from anglecam_scale.maize.collar import Collar, Point
 
 _UP = -1j
 _BLACK, _WHITE = 12, 247
 _OUTLINE_PX = 256
+_QUARTER = 0.56
 
 
 class Pose(NamedTuple):
@@ -51,6 +52,15 @@ class Window:
     def to_photo(self, point: complex) -> complex:
         return self.centre + self.axis * (-point.conjugate() if self.mirrored else point)
 
+    def to_window(self, point: Point) -> complex:
+        placed = (complex(*point) - self.centre) / self.axis
+        return -placed.conjugate() if self.mirrored else placed
+
+    def holds(self, point: Point, share: float = 1.0) -> bool:
+        """Whether the point lies within that share of the way from the centre to the sides."""
+        placed = self.to_window(point)
+        return max(abs(placed.real), abs(placed.imag)) < share
+
     def collar(self, pose: Pose) -> Collar:
         start = complex(pose.x, pose.y)
         ends = (start + _UP * cmath.exp(pose.log_reach + 1j * a) for a in (pose.leaf, pose.stem))
@@ -60,10 +70,9 @@ class Window:
     def pose(self, collar: Collar) -> Pose:
         assert collar.stem is not None
         points = collar.junction, collar.leaf, collar.stem
-        start, leaf, stem = ((complex(*point) - self.centre) / self.axis for point in points)
+        start, leaf, stem = map(self.to_window, points)
         angles = (cmath.phase((end - start) / _UP) for end in (stem, leaf))
-        pose = Pose(start.real, start.imag, math.log(abs(leaf - start)), *angles)
-        return pose.mirrored() if self.mirrored else pose
+        return Pose(start.real, start.imag, math.log(abs(leaf - start)), *angles)
 
 
 PHOTO = Window(0, 1)  # in which a pose is in the photo's own pixels
@@ -74,6 +83,7 @@ class Pyramid:
 
     def __init__(self, photo: Pixels) -> None:
         self._levels = [photo]
+        self.size = photo.shape[1], photo.shape[0]
 
     @cached_property
     def overview(self) -> Window:
@@ -88,6 +98,19 @@ class Pyramid:
         half_side = min(1.1 * max(width, height), max(small.shape[:2])) / 2
         scale = 2**halvings
         return Window(scale * complex(x + width / 2, y + height / 2), scale * half_side)
+
+    @property
+    def is_cut_out(self) -> bool:
+        return abs(self.overview.axis) < 0.45 * max(self.size)
+
+    def quarters(self, side_px: int) -> list[Window]:
+        """Overlapping windows that cover the overview, if the photo has the detail to fill them."""
+        centre, half_side = self.overview.centre, abs(self.overview.axis)
+        if half_side < 1.5 * side_px:
+            return []
+        x, y = (max(min(side / 2, half_side) - _QUARTER * half_side, 0) for side in self.size)
+        steps = {complex(across, down) for across in (-x, x) for down in (-y, y)}
+        return [Window(centre + step, _QUARTER * half_side) for step in steps]
 
     def close_up(self, collar: Collar) -> Window:
         """Every collar the same way: with the stem upright and the leaf to the right."""

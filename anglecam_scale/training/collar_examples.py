@@ -1,35 +1,36 @@
-"""What trains, selects and tests the collar detector: renders, other plants, and their crops."""
+"""What trains, selects and tests the collar detector: renders, scans, and other plants."""
 
-import cmath
 import json
-import math
 import zlib
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
-import torch
 from numpy.random import Generator
-from torch import Tensor
 
 from anglecam_scale.imaging import decode
+from anglecam_scale.imaging.drawing import fitted
 from anglecam_scale.imaging.resize import Pixels
 from anglecam_scale.locations import SAMPLE, data_dir
-from anglecam_scale.maize.collar import Collar
-from anglecam_scale.maize.detector import same
-from anglecam_scale.maize.heads import TURN_UNIT_DEG, Locator, peaks
-from anglecam_scale.maize.patches import PatchReader, segments
-from anglecam_scale.maize.windows import Pose, Pyramid, Window
+from anglecam_scale.maize.collar import Collar, Point
 from anglecam_scale.scenes.camera import jpeg
-from anglecam_scale.scenes.geometry import log_uniform, pick, smooth_noise
+from anglecam_scale.scenes.cereals.backdrops import vegetation
+from anglecam_scale.scenes.cereals.scans import Scan, read_scan, reshaped
+from anglecam_scale.scenes.geometry import pick
 from anglecam_scale.storage.cache import cache_folder
 from anglecam_scale.storage.whole_file import replace_file
-from anglecam_scale.training.labelled_photos import real_photos, species_of
+from anglecam_scale.training.labelled_photos import csv_rows, real_photos, species_of
 
+if TYPE_CHECKING:
+    from anglecam_scale.scenes.maize import CollarScene
+
+WHOLE_PLANTS = "grown", "young", "scanned"
+_TEST_CULTIVAR = "label3d_nk-"
+_VALIDATION_SCANS = "label3d_mc-v9-3k3", "seedling_28.2.23_9", "seedling_28.2.23_16"
 HELD_OUT_SPECIES = ("Acer negundo", "Arisaema triphyllum", "Quercus ilicifolia")
 _FIRST_SEEDS = {"train": 0, "validation": 1_000_000, "test": 0}  # tests have their own stream
 _REHEARSAL = Path(__file__).parent / "rehearsal"
@@ -44,6 +45,8 @@ class CollarExample:
     complete: bool = True  # no other collar is in view
     turns_deg: list[float] = field(default_factory=list)
     true_angles_deg: list[float] = field(default_factory=list)
+    feet: list[Point] = field(default_factory=list)
+    emerging: list[Collar] = field(default_factory=list)
 
     def pixels(self) -> Pixels:
         return decode.upright(self.file.read_bytes())
@@ -55,11 +58,12 @@ def renders(
     setting: str | None = None,
     side_px: int = 0,
     turn_deg: int | None = None,
+    first: int = 0,
 ) -> list[CollarExample]:
     """Rendered once and kept in the cache. `side_px` is that of a square of the same area."""
     folder = cache_folder(f"collar-renders/{split}-{setting}-{side_px}-{turn_deg}")
     examples = []
-    for seed in range(_FIRST_SEEDS[split], _FIRST_SEEDS[split] + count):
+    for seed in range(start := _FIRST_SEEDS[split] + first, start + count):
         photo, truth = folder / f"{seed}.jpg", folder / f"{seed}.json"
         if not truth.exists():
             content, facts = _render(split, seed, setting, side_px, turn_deg)
@@ -81,43 +85,91 @@ def write_rehearsal(count: int = 60) -> None:
     _REHEARSAL.mkdir(exist_ok=True)
     truths = {}
     for seed in range(count):
-        photo, truths[f"{seed}.jpg"] = _render("rehearsal", seed, None, 320, None)
+        setting, side_px = (None, 320) if seed % 6 else ("young", 520)
+        photo, truths[f"{seed}.jpg"] = _render("rehearsal", seed, setting, side_px, None)
         (_REHEARSAL / f"{seed}.jpg").write_bytes(photo)
     (_REHEARSAL / "truth.json").write_text(json.dumps(truths))
 
 
 def _example(photo: Path, facts: dict[str, Any]) -> CollarExample:
-    collars = [Collar(**each) for each in facts.pop("collars")]
-    return CollarExample(photo, collars, **facts)
+    for name in ("collars", "emerging"):
+        facts[name] = [Collar(**each) for each in facts[name]]
+    return CollarExample(photo, **facts)
 
 
 def _render(
     split: str, seed: int, setting: str | None, side_px: int, turn_deg: int | None
 ) -> tuple[bytes, dict[str, Any]]:
+    rng = np.random.default_rng(seed)
+    scene = _scene(rng, split, seed, setting, side_px, turn_deg)
+    pixels = scene.pixels
+    if split == "train" and scene.setting != "masked" and rng.random() < 0.4:
+        pixels = _grained(rng, pixels)
+    facts = {name: x for name, x in asdict(scene).items() if name not in ("pixels", "masks")}
+    return jpeg(pixels, int(rng.integers(75, 97))), facts
+
+
+def _scene(
+    rng: Generator, split: str, seed: int, setting: str | None, side_px: int, turn_deg: int | None
+) -> "CollarScene":
     # Imported here, so that fine-tuning needs no OpenGL.
     from anglecam_scale.scenes.maize import SETTINGS, render_collars
+    from anglecam_scale.scenes.whole_maize import render_grown, render_scan
 
-    rng = np.random.default_rng(seed)
-    setting = setting or pick(rng, SETTINGS | {"bare": 0.3})
-    side_px = side_px or (500 if setting in ("plain", "whole") else 410)
+    setting = setting or pick(rng, SETTINGS | {"bare": 1.3})
+    side_px = side_px or (780 if setting in WHOLE_PLANTS else 450)
     stretch = pick(rng, _ASPECTS) ** 0.5
     size = round(side_px * stretch), round(side_px / stretch)
     photos = [] if split == "rehearsal" else backdrops(split)  # other people's photos cannot ship
-    scene = render_collars(seed, size, setting, split == "test", turn_deg, photos)
-    return jpeg(scene.pixels, int(rng.integers(75, 97))), {
-        "collars": [asdict(collar) for collar in scene.collars],
-        "setting": setting,
-        "turns_deg": scene.turns_deg,
-        "true_angles_deg": scene.true_angles_deg,
-    }
+    if setting in ("grown", "young"):
+        return render_grown(seed, size, split == "test", photos, setting == "young")
+    if setting != "scanned":
+        if split == "train" and rng.random() < 0.27:  # the gauge needs more turns than are usual
+            turn_deg = int(rng.integers(20, 63))
+        return render_collars(seed, size, setting, split == "test", turn_deg, photos)
+    plants = scans(split)
+    if split != "train":
+        side = rng.uniform(-90, 90) if turn_deg is None else turn_deg
+        return render_scan(seed, size, plants[seed % len(plants)], photos, side, whole=True)
+    odds = {index: len(scan.stalk.joints) for index, scan in enumerate(plants)}
+    return render_scan(seed, size, reshaped(rng, plants[pick(rng, odds)]), photos)
+
+
+def _grained(rng: Generator, render: Pixels) -> Pixels:
+    """With a real photo's fine detail, so that looking real does not mean having no collar."""
+    photo = vegetation(rng, backdrops("train"), (render.shape[1], render.shape[0]))
+    grey = cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY).astype(np.float32) / 128
+    detail = grey - cv2.GaussianBlur(grey, (0, 0), rng.uniform(1, 6))
+    return np.asarray(cv2.convertScaleAbs(render * (1 + rng.uniform(0, 0.5) * detail[..., None])))
+
+
+def scans(split: str) -> list[Scan]:
+    """One cultivar is kept for the test, and three plants of the others for choosing settings."""
+
+    def split_of(name: str) -> str:
+        if name.startswith(_TEST_CULTIVAR):
+            return "test"
+        return "validation" if name in _VALIDATION_SCANS else "train"
+
+    files = sorted((data_dir() / "maize-clouds").glob("*.npz"))
+    return [read_scan(file) for file in files if split_of(file.stem) == split]
 
 
 @cache
 def backdrops(split: str) -> list[Pixels]:
-    """Real photos behind rendered plants, so that looking real does not mean having no collar."""
+    examples = other_plants(split)[:: 3 if split == "test" else 1]
+    return [np.asarray(fitted(example.pixels(), 500)) for example in examples]
+
+
+def many_species(split: str) -> list[CollarExample]:
+    """By genus: a quarter is for training, a quarter sets the threshold, and half tests it."""
+    folder = data_dir() / "many-species"
+    genera = {x["filename"]: x["species"].split()[0] for x in csv_rows(folder / "photos.csv")}
     return [
-        np.asarray(cv2.resize(example.pixels(), (360, 360), interpolation=cv2.INTER_AREA))
-        for example in other_plants(split)[:: 1 if split == "validation" else 3]
+        CollarExample(folder / name, [])
+        for name, genus in genera.items()
+        if genus not in ("Zea", "Sorghum")
+        and ("train", "validation", "test", "test")[zlib.crc32(genus.encode()) % 4] == split
     ]
 
 
@@ -143,102 +195,3 @@ def _splits() -> Iterator[tuple[str, str]]:
             else:
                 set_aside = zlib.crc32(photo.name.encode()) % 5 == 0
                 yield photo.name, "validation" if set_aside else "train"
-
-
-@dataclass(frozen=True)
-class Crop:
-    """An altered window of an example as the frozen backbone reads it, and what is true of it."""
-
-    example: CollarExample
-    window: Window
-    patches: Tensor  # (rows, columns, channels), in half precision
-    poses: list[Pose]  # of a close-up: its one collar, or none
-    segments: Tensor | None = None
-    turn: float = math.nan
-
-
-def overview_crop(rng: Generator, reader: PatchReader, example: CollarExample) -> Crop:
-    photo = Pyramid(_altered(rng, example))
-    window = replace(photo.overview, mirrored=rng.random() < 0.5)
-    if rng.random() < 0.3:
-        turn = cmath.exp(complex(rng.normal(0, 0.06), rng.normal(0, 0.14)))
-        window = replace(window, axis=window.axis * turn)
-    patches = _patches(reader, reader.picture(photo, window))
-    return Crop(example, window, patches, [window.pose(each) for each in example.collars])
-
-
-def close_up_crop(rng: Generator, reader: PatchReader, example: CollarExample) -> Crop:
-    """Usually of the main collar, and framed about as badly as the locator frames it."""
-    index = int(rng.integers(len(example.collars))) if rng.random() < 0.4 else 0
-    collar = example.collars[index]
-    photo = Pyramid(_altered(rng, example))
-    window = photo.close_up(collar)
-    slip = rng.normal(0, [0.11, 0.15, 0.2, 0.09, 0.2]) * rng.uniform(0.3, 1.4)
-    guess = Pose(*(np.array(window.pose(collar)) + slip))
-    opening = np.clip(guess.leaf - guess.stem, 0.05, 3.1)
-    window = photo.close_up(window.collar(guess._replace(leaf=guess.stem + opening)))
-    turn = example.turns_deg[index] / TURN_UNIT_DEG if example.turns_deg else math.nan
-    crop = _close_up(reader, example, photo, window)
-    return replace(crop, poses=[window.pose(collar)], turn=turn)
-
-
-@torch.no_grad()
-def mistakes(
-    locator: Locator, overviews: Sequence[Crop]
-) -> list[tuple[float, CollarExample, Collar]]:
-    """Each photo's strongest candidate that is no collar, with its logit; the worst come first."""
-    found = []
-    for crop in overviews:
-        if crop.example.complete:
-            sightings = locator(crop.patches.float().permute(2, 0, 1)[None])
-            for logit, pose in peaks(sightings, -9)[:6]:
-                collar = crop.window.collar(pose)
-                if not any(same(collar, true) for true in crop.example.collars):
-                    found.append((logit, crop.example, collar))
-                    break
-    return sorted(found, key=lambda each: -each[0])
-
-
-def mistake_crop(
-    rng: Generator, reader: PatchReader, example: CollarExample, wrong: Collar
-) -> Crop:
-    photo = Pyramid(_altered(rng, example))
-    return _close_up(reader, example, photo, photo.close_up(wrong))
-
-
-def _close_up(reader: PatchReader, example: CollarExample, photo: Pyramid, window: Window) -> Crop:
-    picture = reader.picture(photo, window)
-    lines = torch.from_numpy(segments(picture)).half()
-    return Crop(example, window, _patches(reader, picture), [], lines)
-
-
-def _patches(reader: PatchReader, picture: Pixels) -> Tensor:
-    return reader([picture])[0].permute(1, 2, 0).half()
-
-
-def _altered(rng: Generator, example: CollarExample) -> Pixels:
-    """Other light, dirt and focus. The black or white around a cut-out stays as it is."""
-    original = example.pixels()
-    height, width = original.shape[:2]
-    cast = np.exp(rng.normal(0, 0.22 if rng.random() < 0.2 else 0.04, 3))
-    saturation = rng.uniform(0.7, 1.5)
-    mixing = (saturation * np.eye(3) + (1 - saturation) / 3) * cast[:, None]
-    tones = (np.arange(256) / 255) ** log_uniform(rng, 0.75, 1.4) * np.exp(rng.normal(-0.05, 0.2))
-    photo = cv2.LUT(cv2.transform(original, mixing), (255 * tones.clip(0, 1)).astype(np.uint8))
-    if rng.random() < 0.5:
-        dapples = np.tanh(2 * smooth_noise(rng, int(rng.integers(3, 14)), 200))
-        light = (
-            1 + rng.uniform(0, 0.25) * dapples + rng.uniform(0, 0.05) * smooth_noise(rng, 170, 200)
-        )
-        light = cv2.resize((128 * light).clip(0, 255).astype(np.uint8), (width, height))
-        photo = cv2.multiply(photo, cv2.merge([light] * 3), scale=1 / 128)
-    if rng.random() < 0.15:
-        photo = cv2.GaussianBlur(photo, (0, 0), rng.uniform(0.001, 0.004) * max(height, width))
-    if example.setting == "masked":
-        photo = cv2.copyTo(original, cv2.inRange(original, np.full(3, 250), np.full(3, 255)), photo)
-    elif not example.collars and rng.random() < 0.15:  # else any cut-out would pass for a collar
-        corners = rng.uniform(0.05, 0.95, (6, 2)) * [width, height]
-        kept = np.zeros_like(photo)
-        cv2.fillConvexPoly(kept, cv2.convexHull(corners.astype(np.int32)), (255, 255, 255))
-        photo = cv2.bitwise_and(photo, kept)
-    return np.asarray(photo)

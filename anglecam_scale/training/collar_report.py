@@ -17,13 +17,15 @@ from anglecam_scale.imaging import decode
 from anglecam_scale.imaging.resize import Pixels
 from anglecam_scale.locations import data_dir
 from anglecam_scale.maize.collar import Collar, CollarFinder
-from anglecam_scale.maize.detector import DEFAULT_WEIGHTS, CollarDetector, same
+from anglecam_scale.maize.detector import DEFAULT_WEIGHTS, CollarDetector
+from anglecam_scale.maize.stems import same
 from anglecam_scale.maize.windows import PHOTO
 from anglecam_scale.models.scores import Values, auc, bootstrap
 from anglecam_scale.training import collar_examples
 from anglecam_scale.training.collar_examples import CollarExample
+from anglecam_scale.training.collar_plant_report import cut_outs, matches, whole_plants
 from anglecam_scale.training.collars import fine_tune
-from anglecam_scale.training.labelled_photos import LABELS, csv_rows, species_of
+from anglecam_scale.training.labelled_photos import LABELS, csv_rows
 
 _TEST_SIDE_PX = 700
 _FAR_OFF_DEG = 8
@@ -124,6 +126,7 @@ def validation(find: CollarFinder) -> None:
     for setting in sorted({each.setting for each in examples} - {"bare"}):
         chosen = [each for each in examples if each.setting == setting]
         _listing(_score(f"Validation renders, {setting}", find, chosen), chosen)
+    whole_plants(find, "validation")
 
 
 def _test_renders(setting: str, count: int, turn_deg: int | None = None) -> list[CollarExample]:
@@ -131,13 +134,7 @@ def _test_renders(setting: str, count: int, turn_deg: int | None = None) -> list
 
 
 def renders(find: CollarFinder) -> None:
-    for setting, count in {
-        "field": 200,
-        "close": 30,
-        "masked": 30,
-        "plain": 30,
-        "whole": 15,
-    }.items():
+    for setting, count in {"field": 100, "cluttered": 40, "masked": 30, "plain": 30}.items():
         examples = _test_renders(setting, count)
         found = _score(f"Unseen renders, {setting}", find, examples)
         _listing(found, examples)
@@ -146,17 +143,42 @@ def renders(find: CollarFinder) -> None:
             [_angle(x, "horizontal") for x in found],
             [_angle(x.collars, "horizontal") for x in examples],
         )
-    rejected = np.array([not find(each.pixels()) for each in _test_renders("bare", 30)])
+    rejected = np.array([not find(each.pixels()) for each in _test_renders("bare", 100)])
     print(f"Unseen renders of maize with no collar: {bootstrap(np.mean, rejected):.0%} rejected")
 
 
 def turn(find: CollarFinder) -> None:
     for turn_deg in (0, 20, 40, 60):
-        examples = _test_renders("field", 20, turn_deg)
-        found = _score(f"Leaf turned {turn_deg}°, against the angle in the picture", find, examples)
-        true = [each.true_angles_deg[0] for each in examples]
-        accuracy("  against the angle in space", [_angle(x) for x in found], true)
-        print(f"    flagged as turned: {np.mean([x[0].turned for x in found if x]):.0%}")
+        examples = _test_renders("field", 30, turn_deg)
+        mains = [replace(each, collars=each.collars[:1]) for each in examples]
+        pairs = [pair for each in mains for pair in matches(find(each.pixels()), each)]
+        counted = np.array([x.error_deg for x in pairs if not x.found.turned])
+        print(
+            f"Leaf turned {turn_deg}°: of {len(examples)}, {len(pairs)} found and {len(counted)}"
+            f" not flagged, whose MAE in space is {counted.mean():.1f}°; {(counted > 4).sum()} of"
+            " them are off by more than 4°",
+            flush=True,
+        )
+
+
+def backdrops(find: CollarFinder) -> None:
+    """One plant before black, white and vegetation."""
+    from anglecam_scale.scenes.maize import render_collars
+
+    flags = []
+    for seed, photo in enumerate(collar_examples.backdrops("test")[:40]):
+        scenes = [
+            render_collars(seed, (600, 800), "cluttered", True, 50 * (seed % 2), [behind])
+            for behind in (0 * photo, 0 * photo + 255, photo)
+        ]
+        found = [[x.turned for x in find(s.pixels) if same(x, s.collars[0])] for s in scenes]
+        if all(found):
+            flags.append([bool(each[0]) for each in found])
+    print(
+        f"Turned by 0° or 50°: {len(flags)} found before all three backdrops, and"
+        f" {sum(len(set(each)) == 1 for each in flags)} flagged alike; shares flagged before black,"
+        f" white and vegetation: {np.mean(flags, axis=0).round(2)}"
+    )
 
 
 def steadiness(find: CollarFinder) -> None:
@@ -164,20 +186,9 @@ def steadiness(find: CollarFinder) -> None:
 
 
 def others(find: CollarFinder) -> None:
-    examples, species = collar_examples.other_plants("test"), species_of()
-    names = [each.file.relative_to(data_dir()).as_posix() for each in examples]
+    examples = collar_examples.many_species("test")
     rejected = np.array([not find(each.pixels()) for each in examples])
-    groups = {
-        "all": [True for _ in names],
-        "species never trained on": [
-            name in species and collar_examples.is_held_out(name, species[name]) for name in names
-        ],
-        "tree-photos": [name.startswith("tree-photos") for name in names],
-        "not-foliage": [name.startswith("not-foliage") for name in names],
-    }
-    for group, chosen in groups.items():
-        share = bootstrap(np.mean, rejected[chosen])
-        print(f"Other plants, {group}: {share:.1%} of {sum(chosen)} rejected")
+    print(f"many-species: {bootstrap(np.mean, rejected):.1%} of {len(examples)} rejected")
 
 
 def real(find: CollarFinder) -> None:
@@ -216,8 +227,11 @@ def tuning(weights: Path) -> None:
 
 PARTS: dict[str, Callable[[CollarFinder], None]] = {
     part.__name__: part
-    for part in (validation, development, renders, turn, steadiness, others, real)
-}
+    for part in (
+        validation, development, renders, turn, backdrops, steadiness, others, real, cut_outs,
+        whole_plants,
+    )
+}  # fmt: skip
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -7,20 +7,26 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from safetensors import safe_open
+from safetensors.torch import load_file, save_file
 
 from anglecam_scale.errors import UsageError
 from anglecam_scale.imaging import decode
 from anglecam_scale.locations import SAMPLE
 from anglecam_scale.maize.collar import Collar
-from anglecam_scale.maize.detector import DEFAULT_WEIGHTS, CollarDetector, same
+from anglecam_scale.maize.detector import DEFAULT_WEIGHTS, CollarDetector
+from anglecam_scale.maize.heads import Heads
 from anglecam_scale.maize.patches import COARSENESSES, segments
+from anglecam_scale.maize.stems import same
 from anglecam_scale.maize.windows import PHOTO, Pyramid
 from anglecam_scale.scenes.maize import render_collars
+from anglecam_scale.scenes.whole_maize import render_grown
 from anglecam_scale.training.collars import fine_tune
 
 SIZE = 420, 560
+WHOLE_PLANT_SEED = 0
 
 
 @pytest.fixture(scope="module")
@@ -103,6 +109,33 @@ def test_mirroring_and_rotating_leave_the_angle_from_the_stem(detector, scenes, 
         for changed in (scene.pixels[:, ::-1], np.asarray(rotated)):
             moves.append(detector(changed)[0].angle_from_stem_deg - ours[0].angle_from_stem_deg)
     assert np.abs(moves).mean() < 1.5
+
+
+def test_a_whole_plant_is_numbered_from_its_foot(detector):
+    scene = render_grown(WHOLE_PLANT_SEED, (660, 880), held_out=True)
+    found = detector(scene.pixels)
+    pairs = [(x, y) for x in found for y in scene.collars if same(x, y)]
+    assert len(pairs) >= len(scene.collars) - 1 >= 4 and len(found) <= len(scene.collars) + 1
+    assert all(x.leaf_number == y.leaf_number for x, y in pairs)
+    assert all(x.from_foot and x.stem_number == 1 and not x.singled_out for x in found)
+    assert np.median([abs(x.angle_from_stem_deg - y.angle_from_stem_deg) for x, y in pairs]) < 4
+
+
+def test_a_collar_is_found_among_other_foliage(detector):
+    canopies = [decode.upright(x.read_bytes()) for x in sorted(SAMPLE.glob("photos/*/*.jpg"))[:9]]
+    for seed, setting in enumerate(["pasted", "cluttered"]):
+        scene = render_collars(seed, SIZE, setting, True, 0, canopies)
+        assert any(same(each, scene.collars[0]) for each in detector(scene.pixels))
+
+
+def test_a_detector_tuned_before_0_4_keeps_all_that_it_learned(tmp_path):
+    old = load_file(DEFAULT_WEIGHTS) | {"offset": torch.tensor(0.1)}
+    old |= {name: old[name][:14].clone() for name in ("locator.out.weight", "locator.out.bias")}
+    save_file(old, file := tmp_path / "old.safetensors")
+    opened = Heads.load(file).state_dict()
+    assert all(
+        torch.equal(opened[name].flatten()[: x.numel()], x.flatten()) for name, x in old.items()
+    )
 
 
 def test_threads_share_a_detector(detector, scenes, found):

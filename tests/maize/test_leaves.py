@@ -16,6 +16,7 @@ PHOTOS = {
     "plot1/cut.jpg": whole_plant([1, 2], from_foot=False),
     "plot1/leaf2/picked.jpg": whole_plant([1, 2]),
     "plot1/leaf2/close.jpg": CLOSE_UP,
+    "plot1/heaped.jpg": whole_plant([1, 2], from_foot=None),
     "plot2/leaf2/cut.jpg": whole_plant([1, 2], from_foot=False),
     "plot2/leaf2/hidden.jpg": whole_plant([1, 3]),
     "plot2/ear_leaf/whole.jpg": whole_plant([1, 2]),
@@ -36,6 +37,7 @@ def test_like_is_compared_with_like_and_the_rest_is_named(swept):
         FROM maize_leaves GROUP BY 1"""
     assert dict(api.query(out, sql).fetchall()) == {
         "plot1/whole.jpg": ["1", "2", "10", "other_plant"],
+        "plot1/heaped.jpg": ["unsure_numbers"] * 2,
         "plot1/cut.jpg": ["1 in view", "2 in view"],
         "plot1/leaf2/picked.jpg": ["other_leaf", "2"],
         "plot1/leaf2/close.jpg": ["2", "other_leaf"],
@@ -53,6 +55,7 @@ def test_like_is_compared_with_like_and_the_rest_is_named(swept):
         ("1", "10", 1, 0, 0, 70),
         ("1", "1 in view", 1, 0, 0, 25),
         ("1", "2 in view", 1, 0, 0, 30),
+        ("1", None, 0, 0, 1, None),
         ("2", "2", 0, 0, 2, None),
         ("2", "ear", 0, 0, 1, None),
         ("3", "ear", 0, 1, 0, None),

@@ -12,6 +12,8 @@ _UNCLEAR = {
     "foot_not_in_view": "The leaf position is a number, but the foot of the stem is not in view. "
     f"Photograph the plant down to the ground, or {_CHOOSE}.",
     "leaf_not_found": f"No collar has the leaf position's number. Check it, or {_CHOOSE}.",
+    "unsure_numbers": "Leaves lie at the foot of the stem, where they are easily miscounted. "
+    "Check the lowest collars in `label --actor maize`, and then press From foot.",
     "not_numbered": f"A collar could not be placed on a stem. To count it, {_CHOOSE}.",
 }
 

@@ -41,6 +41,9 @@ function doubt(collar) {
 
 function mode({ whole, position }, collars) {
   if (whole) {
+    if (collars[0].from_foot == null && collars[0].turn_deg != null) {
+      return "Leaves lie at the foot. Check the lowest collars, then press From foot.";
+    }
     const start = collars[0].from_foot ? "the stem's foot" : "the frame's edge";
     return `Leaves are numbered from ${start}. Three clicks correct a collar, or add one.`;
   }

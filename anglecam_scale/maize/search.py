@@ -1,0 +1,82 @@
+"""Where to look in a photo: at all of it, and then closer wherever collars seem to be small."""
+
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from anglecam_scale.maize.collar import Collar, Point
+from anglecam_scale.maize.stems import reach_px, same, upward
+from anglecam_scale.maize.windows import Window
+
+SMALLEST = 0.13  # reach that the locator reads well, as a share of its window's half side
+_CLOSER_REACHES = 5.0  # the half side of a closer look
+_MIDDLE = 0.75  # of a window; nearer its edge, a collar may be cut off
+_WORTH_A_LOOK = -2.5
+_MOST_LOOKS = 10
+
+
+@dataclass(frozen=True)
+class Sighting:
+    collar: Collar
+    logit: float
+    window: Window
+
+
+class Seen(NamedTuple):
+    sightings: list[Sighting]
+    feet: list[Point]
+
+
+def search(look: Callable[[Window], Seen], starts: Sequence[Window], whole: Window) -> Seen:
+    """One sighting of each collar, the strongest first. One look leads on to the next."""
+
+    def shows(window: Window, collar: Collar) -> bool:
+        is_inside = window == whole or window.holds(collar.junction, _MIDDLE)
+        return is_inside and reach_px(collar) > SMALLEST * abs(window.axis)
+
+    looked: list[Window] = []
+    waiting = list(starts)
+    found: list[Sighting] = []
+    feet: list[Point] = []
+    while waiting:
+        looked.append(window := waiting.pop())
+        seen = look(window)
+        found = [x for x in found if shows(x.window, x.collar) or not shows(window, x.collar)]
+        found += [
+            x
+            for x in seen.sightings
+            if shows(window, x.collar) or not any(shows(each, x.collar) for each in looked)
+        ]
+        feet += seen.feet
+        unclear = [
+            x
+            for x in found
+            if x.logit > _WORTH_A_LOOK and not any(shows(each, x.collar) for each in looked)
+        ]
+        if unclear and not waiting and len(looked) < _MOST_LOOKS:
+            waiting.append(_closer(unclear, looked))
+    kept: list[Sighting] = []
+    for each in sorted(found, key=lambda x: -x.logit):
+        if not any(same(each.collar, x.collar) for x in kept):
+            kept.append(each)
+    return Seen(kept, feet)
+
+
+def _closer(unclear: list[Sighting], looked: list[Window]) -> Window:
+    """Holds the strongest of them, and slides along its stem to hold as many others as it can."""
+    first = max(unclear, key=lambda x: x.logit).collar
+    junction, reach = complex(*first.junction), reach_px(first)
+    near = Window(junction, _CLOSER_REACHES * reach)
+    typical = statistics.median(
+        reach_px(x.collar) for x in unclear if near.holds(x.collar.junction)
+    )
+    half_side = min(_CLOSER_REACHES * typical, 0.99 * reach / SMALLEST)
+    slides = (half_side * _MIDDLE * share * upward(first) for share in (0, 0.45, -0.45, 0.9, -0.9))
+
+    def promise(window: Window) -> tuple[int, float]:
+        alike = (x for x in looked if abs(x.axis) < 1.5 * half_side)
+        newness = min((abs(x.centre - window.centre) for x in alike), default=0)
+        return sum(window.holds(x.collar.junction, _MIDDLE) for x in unclear), newness
+
+    return max((Window(junction + slide, half_side) for slide in slides), key=promise)
