@@ -8,6 +8,7 @@ import atexit
 import os
 import re
 import shutil
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import suppress
@@ -122,8 +123,14 @@ def _turn(root: Path) -> FileLock:
 
 
 def _touch(path: Path) -> None:
+    """A file keeps the time when it was written. Any listing would count as a folder's use."""
     with suppress(OSError):
-        os.utime(path)
+        now = time.time_ns()
+        os.utime(path, ns=(now, now if path.is_dir() else path.stat().st_mtime_ns))
+
+
+def _last_used(path: Path) -> float:
+    return path.stat().st_mtime if path.is_dir() else path.stat().st_atime
 
 
 def _forget(lock: Path) -> None:
@@ -167,7 +174,7 @@ def _entries(root: Path) -> Iterator[_Entry]:
         for path in (root / kind).glob("*"):
             with suppress(OSError):
                 if re.fullmatch(pattern, path.name) and not path.is_symlink():
-                    yield _Entry(path.stat().st_mtime, _size(path), f"{kind}/{path.name}")
+                    yield _Entry(_last_used(path), _size(path), f"{kind}/{path.name}")
 
 
 def _size(path: Path | os.DirEntry[str]) -> int:
