@@ -131,6 +131,7 @@ def test_the_worked_study_runs_from_a_name_to_a_citation(tmp_path, monkeypatch, 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("webbrowser.open", stop_serving)
     monkeypatch.setattr(Figure, "savefig", SAVE_FIGURE)
+    monkeypatch.setenv("COLUMNS", "100")  # a narrower terminal gets a column a line
     planted.result, printed = doc_study.planted_result, ""
     with serve(doc_study.inaturalist()) as server:
         for line in (each.text for each in examples(STUDY) if each.language == "sh"):

@@ -127,10 +127,18 @@ def test_every_releases_output_serves_as_a_source(version, tmp_path, planted):
 def test_corrections_and_the_layout_reach_a_new_maize_output(tmp_path, planted):
     old = study_of("0.3.0", tmp_path) / "trial"
     sql = "SELECT photo_id, genotype, corrected, angle_from_stem_deg FROM maize ORDER BY 1"
+    earlier = {row["photo_id"]: row for row in rows(old, "FROM maize")}
+    kept = "status", "model_collars", "width_px", "height_px", "sha256"
+    planted.result = lambda name: {column: earlier[name][column] for column in kept}
     api.sweep(old, new := tmp_path / "new")
-    assert (planted.seen, rows(new, sql)) == ([], rows(old, sql))
+    assert sorted(planted.seen) == sorted(earlier), "the detector has changed since 0.3.0"
+    assert rows(new, sql) == rows(old, sql)
     assert sum(row["corrected"] for row in rows(new, sql)) == 1
     assert Store(str(new)).exists(corrections.FILE)
+
+    planted.seen.clear()
+    api.sweep(new, copy := tmp_path / "copy")
+    assert (planted.seen, rows(copy, sql)) == ([], rows(old, sql))
 
 
 def test_an_output_resumes_with_the_weights_that_it_carries(tmp_path, monkeypatch):
