@@ -43,6 +43,11 @@ class Collar:
     marked_turned: bool | None = None  # what the user said of `turned`, if anything
 
     @property
+    def reach_px(self) -> float:
+        """The length of midrib that is measured."""
+        return math.dist(self.junction, self.leaf)
+
+    @property
     def angle_from_horizontal_deg(self) -> float:
         """To either side; negative for a leaf that droops."""
         return math.degrees(
@@ -74,8 +79,7 @@ def prominence(collar: Collar, width: int, height: int) -> float:
     """Greater for a large, central and confident collar, which the photographer likely meant."""
     x, y = ((2 * near + far) / 3 for near, far in zip(collar.junction, collar.leaf, strict=True))
     off_centre = math.hypot(x / width - 0.5, y / height - 0.5) / _SPREAD
-    size = math.dist(collar.junction, collar.leaf)
-    return collar.confidence * size * math.exp(-(off_centre**2) / 2)
+    return collar.confidence * collar.reach_px * math.exp(-(off_centre**2) / 2)
 
 
 def collar_row(collar: Collar) -> dict[str, Any]:

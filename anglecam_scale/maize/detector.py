@@ -29,9 +29,9 @@ _FOOT_LOGIT = -1.5
 _LOCATORS_STEM, _LOCATORS_LEAF = 0.5, 0.25  # its shares in a whole plant's directions
 _ZOOMS = 0.88, 1.12
 _FRAMED = 0.16  # the least reach of a collar that a photo is of, over half the photo's side
+_CLEAR_LEAD = 1.2  # in prominence, of such a collar over any other
 # Estimates lean towards the usual turn, which in a close-up is small.
 _TURNED_ALONE_DEG = 20.0
-_CLEAR_LEAD = 1.2  # in prominence, of such a collar over any other
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class CollarDetector:
         if not found:
             return False
         # Whoever cut a collar out of its photo has already said that it is one.
-        fills = stems.reach_px(found[0].collar) > abs(photo.overview.axis) / 2
+        fills = found[0].collar.reach_px > abs(photo.overview.axis) / 2
         benefit = _CUT_OUT_LOGIT * (fills and photo.is_cut_out)
         return found[0].logit + benefit > float(self.heads.threshold)
 
@@ -83,12 +83,9 @@ class CollarDetector:
             for each in sightings[:MOST_COLLARS]
             if each.logit > sightings[0].logit - _WEAKER_BY
         ]
-        kept: list[Candidate] = []
-        for each in sorted(gauged, key=lambda each: -each.logit):
-            is_new = not any(stems.same(each.collar, x.collar) for x in kept)
-            if is_new and stems.reach_px(each.collar) >= _LEAST_REACH_PX:
-                kept.append(each)
-        return kept, standing
+        gauged = [each for each in gauged if each.collar.reach_px >= _LEAST_REACH_PX]
+        gauged.sort(key=lambda each: -each.logit)
+        return [gauged[index] for index in stems.distinct([x.collar for x in gauged])], standing
 
     def _arranged(self, photo: Pyramid, found: list[Candidate], feet: list[Point]) -> list[Collar]:
         """Numbered, with the main collar first and then each stem's from the bottom."""
@@ -100,13 +97,12 @@ class CollarDetector:
         found = sorted(_listed(found), key=standing_out, reverse=True)
         groups = stems.stems([each.collar for each in found])
         groups.sort(key=lambda members: -sum(standing_out(found[i]) for i in members))
-        grounded = {
-            index: stems.counts_from_foot(found[members[0]].collar, feet, suspects)
-            for members in groups
-            for index in members
-        }
+        grounded: dict[int, bool | None] = {}
+        for members in groups:
+            from_foot = stems.counts_from_foot(found[members[0]].collar, feet, suspects)
+            grounded |= dict.fromkeys(members, from_foot)
         is_of_one = (
-            stems.reach_px(found[0].collar) > _FRAMED * abs(photo.overview.axis)
+            found[0].collar.reach_px > _FRAMED * abs(photo.overview.axis)
             and all(standing_out(found[0]) > _CLEAR_LEAD * standing_out(x) for x in found[1:])
             and (grounded[0] is False or len(found) == 1)
         )

@@ -55,7 +55,7 @@ def _draw_stems(pen: ImageDraw.ImageDraw, collars: list[Collar]) -> None:
 
 def _draw(pen: ImageDraw.ImageDraw, collar: Collar, width: float) -> None:
     # A small collar must stay visible under its own mark.
-    width = max(min(width, math.dist(collar.junction, collar.leaf) / 8), 1)
+    width = max(min(width, collar.reach_px / 8), 1)
     junction, radius = collar.junction, 2.5 * width
     for end, colour in ((collar.stem, STEM), (collar.leaf, TURNED if collar.turned else MIDRIB)):
         if end is not None:

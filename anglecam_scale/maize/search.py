@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from anglecam_scale.maize.collar import Collar, Point
-from anglecam_scale.maize.stems import reach_px, same, upward
+from anglecam_scale.maize.stems import distinct, upward
 from anglecam_scale.maize.windows import Window
 
 SMALLEST = 0.13  # reach that the locator reads well, as a share of its window's half side
@@ -33,7 +33,7 @@ def search(look: Callable[[Window], Seen], starts: Sequence[Window], whole: Wind
 
     def shows(window: Window, collar: Collar) -> bool:
         is_inside = window == whole or window.holds(collar.junction, _MIDDLE)
-        return is_inside and reach_px(collar) > SMALLEST * abs(window.axis)
+        return is_inside and collar.reach_px > SMALLEST * abs(window.axis)
 
     looked: list[Window] = []
     waiting = list(starts)
@@ -56,21 +56,16 @@ def search(look: Callable[[Window], Seen], starts: Sequence[Window], whole: Wind
         ]
         if unclear and not waiting and len(looked) < _MOST_LOOKS:
             waiting.append(_closer(unclear, looked))
-    kept: list[Sighting] = []
-    for each in sorted(found, key=lambda x: -x.logit):
-        if not any(same(each.collar, x.collar) for x in kept):
-            kept.append(each)
-    return Seen(kept, feet)
+    found.sort(key=lambda x: -x.logit)
+    return Seen([found[index] for index in distinct([x.collar for x in found])], feet)
 
 
 def _closer(unclear: list[Sighting], looked: list[Window]) -> Window:
     """Holds the strongest of them, and slides along its stem to hold as many others as it can."""
     first = max(unclear, key=lambda x: x.logit).collar
-    junction, reach = complex(*first.junction), reach_px(first)
+    junction, reach = complex(*first.junction), first.reach_px
     near = Window(junction, _CLOSER_REACHES * reach)
-    typical = statistics.median(
-        reach_px(x.collar) for x in unclear if near.holds(x.collar.junction)
-    )
+    typical = statistics.median(x.collar.reach_px for x in unclear if near.holds(x.collar.junction))
     half_side = min(_CLOSER_REACHES * typical, 0.99 * reach / SMALLEST)
     slides = (half_side * _MIDDLE * share * upward(first) for share in (0, 0.45, -0.45, 0.9, -0.9))
 

@@ -19,15 +19,20 @@ _SIZES = 2.2  # of the largest collar on a stem over that of its neighbour
 _SIDEWAYS_DEG = 12.0  # below this, which side a leaf is on says nothing
 
 
-def reach_px(collar: Collar) -> float:
-    return math.dist(collar.junction, collar.leaf)
-
-
 def same(first: Collar, second: Collar) -> bool:
     """Whether two sightings are of one collar."""
-    apart = math.dist(first.junction, second.junction) / max(reach_px(first), reach_px(second))
+    apart = math.dist(first.junction, second.junction) / max(first.reach_px, second.reach_px)
     sides = _side(first) * _side(second)
     return apart < (0.9 if sides > 0 else 0.6 if sides == 0 else 0)
+
+
+def distinct(collars: Sequence[Collar]) -> list[int]:
+    """The index of each collar's first sighting."""
+    kept: list[int] = []
+    for index, collar in enumerate(collars):
+        if not any(same(collar, collars[earlier]) for earlier in kept):
+            kept.append(index)
+    return kept
 
 
 def numbered(collars: Sequence[Collar]) -> list[Collar]:
@@ -64,7 +69,7 @@ def counts_from_foot(
     """
 
     def below(point: Point, collar: Collar) -> complex:
-        return (complex(*collar.junction) - complex(*point)) / upward(lowest) / reach_px(lowest)
+        return (complex(*collar.junction) - complex(*point)) / upward(lowest) / lowest.reach_px
 
     def is_own(foot: Point) -> bool:
         way = below(foot, lowest)
@@ -91,7 +96,7 @@ def _side(collar: Collar) -> int:
 
 
 def _are_in_line(first: Collar, second: Collar) -> bool:
-    small, large = sorted(map(reach_px, (first, second)))
+    small, large = sorted((first.reach_px, second.reach_px))
     up = upward(first) + upward(second)
     if not (large and up):
         return False

@@ -15,7 +15,7 @@ from anglecam_scale.imaging.resize import Pixels
 from anglecam_scale.maize.collar import Collar
 from anglecam_scale.maize.heads import TURN_UNIT_DEG, Locator, peaks
 from anglecam_scale.maize.patches import PatchReader, segments
-from anglecam_scale.maize.stems import reach_px, same
+from anglecam_scale.maize.stems import same
 from anglecam_scale.maize.windows import Pose, Pyramid, Window
 from anglecam_scale.scenes.geometry import log_uniform, smooth_noise
 from anglecam_scale.training.collar_examples import WHOLE_PLANTS, CollarExample
@@ -48,7 +48,7 @@ def locator_crops(rng: Generator, reader: PatchReader, example: CollarExample) -
         windows.append(Window(centre, half_side * log_uniform(rng, 0.25, 0.65)))
     for index in rng.permutation(len(example.collars))[: 1 + min(2, len(example.collars) // 3)]:
         collar = example.collars[index]
-        closer = reach_px(collar) * log_uniform(rng, 3, 7)
+        closer = collar.reach_px * log_uniform(rng, 3, 7)
         if closer < 0.7 * half_side:
             centre = complex(*collar.junction) + closer * complex(*rng.normal(0, [0.2, 0.35]))
             windows.append(Window(centre, closer * cmath.exp(1j * rng.normal(0, 0.05))))

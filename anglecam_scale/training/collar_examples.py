@@ -58,12 +58,11 @@ def renders(
     setting: str | None = None,
     side_px: int = 0,
     turn_deg: int | None = None,
-    first: int = 0,
 ) -> list[CollarExample]:
     """Rendered once and kept in the cache. `side_px` is that of a square of the same area."""
     folder = cache_folder(f"collar-renders/{split}-{setting}-{side_px}-{turn_deg}")
     examples = []
-    for seed in range(start := _FIRST_SEEDS[split] + first, start + count):
+    for seed in range(_FIRST_SEEDS[split], _FIRST_SEEDS[split] + count):
         photo, truth = folder / f"{seed}.jpg", folder / f"{seed}.json"
         if not truth.exists():
             content, facts = _render(split, seed, setting, side_px, turn_deg)

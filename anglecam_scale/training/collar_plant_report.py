@@ -12,7 +12,7 @@ from anglecam_scale.imaging import decode
 from anglecam_scale.imaging.resize import Pixels
 from anglecam_scale.locations import data_dir
 from anglecam_scale.maize.collar import Collar, CollarFinder
-from anglecam_scale.maize.stems import reach_px, same
+from anglecam_scale.maize.stems import same
 from anglecam_scale.models.scores import bootstrap
 from anglecam_scale.scenes.cereals.backdrops import vegetation
 from anglecam_scale.training import collar_examples
@@ -121,5 +121,5 @@ def cut_outs(find: CollarFinder) -> None:
 
 def _touches(collar: Collar, kept: Pixels) -> bool:
     x, y = np.mean([collar.junction, collar.leaf], axis=0).astype(int)
-    near = int(reach_px(collar) / 6) + 1
+    near = int(collar.reach_px / 6) + 1
     return bool(kept[max(y - near, 0) : y + near, max(x - near, 0) : x + near].any())

@@ -46,43 +46,39 @@ def train(out: Path) -> None:
         for example in collar_examples.renders("train", count, setting)
     ]
     heads, far, near = Heads(), PatchReader(OVERVIEW_PX), PatchReader(CLOSE_UP_PX)
-    views = [crop for x in examples for crop in locator_crops(_seeded(x, 0), far, x)]
+    views = _views(far, examples)
     fit_locator(heads, views)
     close_ups = [crop for x in examples for crop in close_up_crops(_seeded(x, 1), near, x)]
-    close_ups += mistaken_close_ups(heads.locator, views)
+    rng = np.random.default_rng(2)
+    for kind, count in _MISTAKES.items():
+        crops = [each for each in views if _kind(each) == kind]
+        close_ups += _worst_mistakes(rng, near, heads.locator, crops, count)
     fit_gauge(heads, close_ups)
     # Grasses, palms and lilies pass for maize until both networks have seen many of them.
-    others = stranger_views()
-    mistaken = stranger_close_ups(heads.locator, others)
+    others = _views(far, collar_examples.many_species("train"))
+    mistaken = _worst_mistakes(np.random.default_rng(3), near, heads.locator, others, 500)
     fit(heads.locator, locator_loss, views + 2 * others, 2, 1.2e-3)
     fit(heads.gauge, gauge_loss, close_ups + 2 * mistaken, 3, 1e-3)
     heads.threshold.fill_(THRESHOLD)
     heads.save(out)
 
 
-def stranger_views() -> list[Crop]:
-    reader, examples = PatchReader(OVERVIEW_PX), collar_examples.many_species("train")
+def _views(reader: PatchReader, examples: list[CollarExample]) -> list[Crop]:
     return [crop for x in examples for crop in locator_crops(_seeded(x, 0), reader, x)]
-
-
-def stranger_close_ups(locator: Locator, views: list[Crop]) -> list[Crop]:
-    rng, reader = np.random.default_rng(3), PatchReader(CLOSE_UP_PX)
-    return [mistake_crop(rng, reader, x, wrong) for _, x, wrong in mistakes(locator, views)[:500]]
 
 
 def _seeded(example: CollarExample, stream: int) -> np.random.Generator:
     return np.random.default_rng([zlib.crc32(example.file.name.encode()), stream])
 
 
-def mistaken_close_ups(locator: Locator, views: list[Crop]) -> list[Crop]:
-    rng, reader = np.random.default_rng(2), PatchReader(CLOSE_UP_PX)
-    kinds = [x.example.setting if x.example.setting in _MISTAKES else "other" for x in views]
-    return [
-        mistake_crop(rng, reader, example, wrong)
-        for kind, count in _MISTAKES.items()
-        for crops in [[x for x, its in zip(views, kinds, strict=True) if its == kind]]
-        for _, example, wrong in mistakes(locator, crops)[:count]
-    ]
+def _kind(view: Crop) -> str:
+    return view.example.setting if view.example.setting in _MISTAKES else "other"
+
+
+def _worst_mistakes(
+    rng: np.random.Generator, reader: PatchReader, locator: Locator, views: list[Crop], count: int
+) -> list[Crop]:
+    return [mistake_crop(rng, reader, x, wrong) for _, x, wrong in mistakes(locator, views)[:count]]
 
 
 def fit_locator(heads: Heads, views: list[Crop]) -> None:

@@ -96,9 +96,9 @@ def _meant(own: Collar, found: list[Collar], is_among_many: bool) -> Collar | No
     """The earlier sighting of the same leaf: close by, on its side, and the most alike."""
 
     def is_near(other: Collar) -> bool:
-        reach = max(_length(own), _length(other))
+        reach = max(own.reach_px, other.reach_px)
         if is_among_many:  # where a long line of the user's would reach the next collar
-            reach = _SAME_AMONG_MANY * min(_length(other), _usual_length(found))
+            reach = _SAME_AMONG_MANY * min(other.reach_px, _usual_length(found))
         sides = {each.leaf[0] > each.junction[0] for each in (own, other)}
         return len(sides) == 1 and math.dist(own.junction, other.junction) < reach
 
@@ -129,7 +129,7 @@ def _renumbered(collars: list[Collar]) -> list[Collar]:
     from anglecam_scale.maize.stems import numbered  # with SciPy, which few commands need
 
     def at_usual_length(collar: Collar) -> Collar:
-        (x, y), scale = collar.junction, _usual_length(collars) / _length(collar)
+        (x, y), scale = collar.junction, _usual_length(collars) / collar.reach_px
         leaf = (x + (collar.leaf[0] - x) * scale, y + (collar.leaf[1] - y) * scale)
         return replace(collar, leaf=leaf)
 
@@ -137,12 +137,8 @@ def _renumbered(collars: list[Collar]) -> list[Collar]:
     return [replace(new, leaf=old.leaf) for old, new in zip(collars, traced, strict=True)]
 
 
-def _length(collar: Collar) -> float:
-    return math.dist(collar.junction, collar.leaf)
-
-
 def _usual_length(collars: list[Collar]) -> float:
-    return median(map(_length, [each for each in collars if not each.corrected] or collars))
+    return median(x.reach_px for x in [each for each in collars if not each.corrected] or collars)
 
 
 def _points_down(collar: Collar) -> bool:
