@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 from anglecam_scale.errors import UsageError
 from anglecam_scale.labels import targets
 from anglecam_scale.models.liad import NODES_DEG, mean_angle, normalised
+from anglecam_scale.progress import warn
 from anglecam_scale.storage.whole_file import replace_file
 from anglecam_scale.tables.headers import HEADER_WITHIN_LINES, header_among, header_key
 
@@ -29,6 +30,7 @@ _NO_VALUE = ("", "na", "nan")
 _LONGEST_HEADER = 100_000
 _SEPARATORS = ";\t|, "  # a comma beside one of the first three is a decimal mark
 _FITS_DIFFER_DEG = 3  # more than two programs' fits of the same leaves do
+_SAVED_TOGETHER_S = 60
 
 
 class Leaf(NamedTuple):
@@ -128,11 +130,19 @@ def _is_outdated(photo: Path, stored: NDArray[np.float64], leaves: list[Leaf]) -
     # Another program's fit cannot be repeated, least of all of curled leaves. A copy may have
     # changed the files' times, so they alone decide nothing.
     edited, fitted = (file(photo).stat().st_mtime for file in (leaves_file, liads_file))
-    if edited <= fitted or not leaves or any(leaf.rolling for leaf in leaves):
+    if edited <= fitted or not leaves:
         return False
-    fit = targets.fit_beta(angles := [leaf.angle for leaf in leaves])
-    means = np.array([np.mean(angles), 90 * fit.alpha / (fit.alpha + fit.beta)])
-    return bool(np.abs(means - mean_angle(normalised(stored)[0])).min() > _FITS_DIFFER_DEG)
+    if not any(leaf.rolling for leaf in leaves):
+        fit = targets.fit_beta(angles := [leaf.angle for leaf in leaves])
+        means = np.array([np.mean(angles), 90 * fit.alpha / (fit.alpha + fit.beta)])
+        if np.abs(means - mean_angle(normalised(stored)[0])).min() > _FITS_DIFFER_DEG:
+            return True
+    if edited > fitted + _SAVED_TOGETHER_S:
+        warn(
+            f"In {leaves_file(photo).parent}, leaves were saved later than the NAME_sim.csv that "
+            "another program fitted, which is still used. Delete it for any photo that you edited."
+        )
+    return False
 
 
 def _liads_in(file: Path) -> NDArray[np.float64]:

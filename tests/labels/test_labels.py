@@ -287,12 +287,13 @@ def test_leaves_edited_by_hand_outrank_their_old_fit(tmp_path):
     ],
 )
 def test_anothers_fit_yields_only_to_later_leaves_that_contradict_it(
-    tmp_path, angles, rolling, is_later, mean
+    tmp_path, angles, rolling, is_later, mean, warnings
 ):
     np.savetxt(liads_file(labelled(tmp_path / "a.jpg", [])), np.ones((51, 43)))
     (tmp_path / "a.csv").write_text(HEADER + "".join(f"{a},1,1,{a},{rolling}\n" for a in angles))
     os.utime(tmp_path / ("a_sim.csv" if is_later else "a.csv"), (1, 1))
     assert mean_of(tmp_path) == mean
+    assert any("still used" in x for x in warnings) == (is_later and mean == 45)
 
 
 def test_undoing_an_edit_brings_the_authors_files_back(tmp_path):
